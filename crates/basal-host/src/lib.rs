@@ -1,0 +1,1 @@
+//! Host adapters: files, git and the network.

@@ -1,0 +1,1 @@
+//! ck-basal and ck-basal-worker: durable, approved, confined flows.

@@ -1,0 +1,1 @@
+//! The seams, and the driver that joins core, store, workers and hosts through them.

@@ -1,0 +1,1 @@
+//! basal's durable state in SQLite.

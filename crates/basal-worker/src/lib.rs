@@ -1,0 +1,1 @@
+//! The QuickJS engine and its self-confinement.

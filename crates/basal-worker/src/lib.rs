@@ -1,1 +1,24 @@
 //! The QuickJS engine and its self-confinement.
+//!
+//! [`Engine`] turns frames into frames and does no I/O, so the simulator runs it in process.
+//! [`serve`] confines the real process and joins an engine to its standard input and output.
+
+mod activation;
+mod bridge;
+mod budget;
+mod compile;
+mod confine;
+mod engine;
+mod failure;
+mod ffi;
+mod globals;
+mod json;
+mod link;
+mod native;
+mod portable;
+mod serve;
+mod web;
+
+pub use engine::Engine;
+pub use link::Output;
+pub use serve::serve;

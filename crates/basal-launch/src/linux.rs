@@ -1,0 +1,62 @@
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+/// A running worker. Dropping it kills and reaps the process.
+#[derive(Debug)]
+pub struct Process {
+    child: Child,
+}
+
+/// Starts the worker at `path`, and returns it with the other end of its stdin and stdout.
+///
+/// Linux kills the worker when the *thread* that called this ends.
+pub fn spawn(path: impl AsRef<Path>) -> io::Result<(Process, UnixStream)> {
+    let (ours, theirs) = UnixStream::pair()?;
+    let theirs = OwnedFd::from(theirs);
+    // With no `pre_exec` hook, std uses `posix_spawn`, which does not copy the parent's page
+    // tables. So the worker itself closes stray descriptors and asks to die with its parent.
+    let child = Command::new(std::path::absolute(path)?)
+        .env_clear()
+        .current_dir("/")
+        // Ctrl-C is for the parent, which decides what becomes of each run.
+        .process_group(0)
+        .stdin(theirs.try_clone()?)
+        .stdout(theirs)
+        .stderr(Stdio::null())
+        .spawn()?;
+    Ok((Process { child }, ours))
+}
+
+impl Process {
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// The CPU time used so far. A process's clock, unlike its files in `/proc`, needs no rights.
+    #[allow(unsafe_code)]
+    pub fn cpu_time(&self) -> Duration {
+        let mut clock = 0;
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: each call writes only to the local that it is lent. The id is still this
+        // child's, because only `drop` reaps it. A failure leaves `time` at zero.
+        unsafe {
+            if libc::clock_getcpuclockid(self.id().cast_signed(), &mut clock) == 0 {
+                libc::clock_gettime(clock, &mut time);
+            }
+        }
+        Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        // Either fails only if the process is already gone.
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

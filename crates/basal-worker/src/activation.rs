@@ -1,0 +1,148 @@
+//! One realm, from before its script starts until the script is over.
+
+use std::rc::Rc;
+
+use basal_proto::{Function as ApiFunction, Rejection, Start};
+use rquickjs::context::intrinsic::{Date, Json, MapSet, Promise, Proxy, RegExp, TypedArrays};
+use rquickjs::function::{Rest, This};
+use rquickjs::{Context, Ctx, Function, Result, Value};
+
+use crate::bridge::{Bridge, OpenCall, Waiter};
+use crate::budget::Budget;
+use crate::failure::{self, Failure, Thrown};
+use crate::ffi::{self, Bytecode};
+use crate::json::{self, Refusal};
+use crate::link::Link;
+use crate::{globals, native};
+
+/// Left out: the compiler, `WeakRef` and `FinalizationRegistry`, and `performance`.
+type Intrinsics = (Date, RegExp, Json, Proxy, MapSet, TypedArrays, Promise);
+
+/// Where a script stopped, unless it failed.
+pub enum Progress {
+    Idle,
+    Returned(String),
+}
+
+pub type Stop = std::result::Result<Progress, Failure>;
+
+/// A runtime of its own with one context, used for one activation.
+pub struct Realm {
+    context: Context,
+    budget: Rc<Budget>,
+}
+
+impl Realm {
+    pub fn new(link: &Rc<Link>, api: &[Rc<ApiFunction>]) -> std::result::Result<Self, Failure> {
+        let budget = Rc::new(Budget::new(link.clone()));
+        let context = ffi::metered_context::<Intrinsics>(&budget)
+            .map_err(|error| Failure::new("script_error", error.to_string()))?;
+        context.with(|ctx| {
+            Bridge::install(&ctx, link.clone())
+                .and_then(|()| globals::install(&ctx, api))
+                .map_err(|error| failure::caught(&ctx, error))
+        })?;
+        Ok(Self { context, budget })
+    }
+
+    pub fn ticks(&self) -> u64 {
+        self.budget.ticks()
+    }
+
+    pub fn start(&self, start: &Start, code: &Bytecode) -> Stop {
+        self.budget.begin(start);
+        self.context.with(|ctx| {
+            ffi::anchor_stack(&ctx);
+            Bridge::of(&ctx).begin(start);
+            advance(&ctx, call_script(&ctx, start, code))
+        })
+    }
+
+    pub fn deliver(&self, position: u32, at: i64, outcome: Outcome) -> Stop {
+        self.context.with(|ctx| {
+            ffi::anchor_stack(&ctx);
+            let bridge = Bridge::of(&ctx);
+            bridge.now.set(at);
+            match bridge.take_call(position)? {
+                Some(call) => advance(&ctx, settle(&ctx, call, outcome)),
+                None => Ok(Progress::Idle),
+            }
+        })
+    }
+}
+
+type Outcome<'a> = std::result::Result<&'a str, Rejection<'a>>;
+
+fn call_script(ctx: &Ctx, start: &Start, code: &Bytecode) -> Result<()> {
+    let inputs = [("trigger", start.trigger), ("params", start.params), ("self", start.owner)];
+    for (name, value) in inputs {
+        native::define(&ctx.globals(), name, json::decode(ctx, value)?)?;
+    }
+    let promise = code.run(ctx)?.get::<Function>()?.call(())?;
+    Bridge::of(ctx).script.get_or_init(|| promise);
+    Ok(())
+}
+
+fn settle<'js>(ctx: &Ctx<'js>, call: OpenCall<'js>, outcome: Outcome) -> Result<()> {
+    match (call.waiter, outcome) {
+        (Waiter::Promise { resolve, .. }, Ok(value)) => resolve.call((json::decode(ctx, value)?,)),
+        (Waiter::Promise { reject, .. }, Err(rejection)) => {
+            reject.call((call.site.into_host_error(&rejection)?,))
+        }
+        (Waiter::Timer { callback, args }, Ok(_)) => {
+            let returned: Value = callback.call((Rest(args),))?;
+            if returned.is_promise() { fail_on_rejection(returned) } else { Ok(()) }
+        }
+        // The script holds no promise to catch this with.
+        (Waiter::Timer { .. }, Err(rejection)) => {
+            Err(ctx.throw(call.site.into_host_error(&rejection)?))
+        }
+    }
+}
+
+/// An async callback that throws fails the run, as a plain one does.
+fn fail_on_rejection(promise: Value) -> Result<()> {
+    let ctx = promise.ctx().clone();
+    let fail = native::function(&ctx, |call| {
+        let failure = Thrown::read(&call.arg(0)).into();
+        call.bridge().failure.get_or_init(|| failure);
+        Ok(())
+    })?;
+    Bridge::of(&ctx).originals.then.call((This(promise), rquickjs::Undefined, fail))
+}
+
+/// Runs the microtasks that follow from `began`, and sees where that leaves the script.
+fn advance(ctx: &Ctx, began: Result<()>) -> Stop {
+    began.map_err(|error| failure::caught(ctx, error))?;
+    ctx.drain_jobs().map_err(|job| match job.into_value(ctx) {
+        Ok(thrown) => Thrown::read(&thrown),
+        Err(error) => failure::caught(ctx, error),
+    })?;
+    let bridge = Bridge::of(ctx);
+    if let Some(failure) = bridge.failure.get() {
+        return Err(failure.clone());
+    }
+    let script = bridge.script.get().expect("a script that failed to start is not advanced");
+    match script.result::<Value>() {
+        Some(Ok(value)) => returned(&value),
+        Some(Err(error)) => Err(failure::caught(ctx, error).into()),
+        None if bridge.has_open_calls() => Ok(Progress::Idle),
+        None => {
+            let message = "the script awaits a promise, but no call or timer is open, \
+                           so nothing can wake it";
+            Err(Failure::new("stuck", message))
+        }
+    }
+}
+
+fn returned(value: &Value) -> Stop {
+    let refusal = match json::encode(value) {
+        Ok(Some(json)) => return Ok(Progress::Returned(json)),
+        Ok(None) if value.is_function() || value.is_symbol() => {
+            Refusal::Invalid("a function or symbol cannot be written as JSON".into())
+        }
+        Ok(None) => return Ok(Progress::Returned("null".into())),
+        Err(refusal) => refusal,
+    };
+    Err(Failure::new(refusal.code("invalid_result"), refusal.message("the script's result")))
+}

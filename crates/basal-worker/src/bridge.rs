@@ -1,0 +1,188 @@
+//! The native side of one realm. No JavaScript value leads to it.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{BufReader, Read};
+use std::rc::Rc;
+
+use basal_proto::{ActivationId, FromWorker, NoteKind, Start};
+use rquickjs::runtime::UserDataGuard;
+use rquickjs::{Ctx, Function, Object, Promise, Result, Value};
+
+use crate::failure::{CallSite, Failure};
+use crate::link::Link;
+use crate::native;
+
+pub const MAX_NOTE_BYTES: usize = 64 << 10;
+const MAX_RUN_NOTE_BYTES: usize = 1 << 20;
+const MAX_RUN_NOTES: usize = 10_000;
+
+/// Changing this changes every random number that a journal was recorded with.
+const RANDOM_CONTEXT: &str = "basal script randomness v1";
+
+pub struct Bridge<'js> {
+    link: Rc<Link>,
+    activation: Cell<ActivationId>,
+    pub originals: Originals<'js>,
+    kept: RefCell<Vec<Value<'js>>>,
+    /// The promise of the script's function.
+    pub script: OnceCell<Promise<'js>>,
+    /// Set when a callback fails where no promise of the script's can tell.
+    pub failure: OnceCell<Failure>,
+    /// The time of the last delivery, in Unix milliseconds.
+    pub now: Cell<i64>,
+    random: RefCell<Option<BufReader<blake3::OutputReader>>>,
+    calls: RefCell<Calls<'js>>,
+    notes: Cell<Notes>,
+}
+
+/// Built-ins as they were before a script could replace them.
+pub struct Originals<'js> {
+    pub then: Function<'js>,
+    pub big_int: Function<'js>,
+    pub parse: Function<'js>,
+    pub stringify: Function<'js>,
+    pub raw_json: Function<'js>,
+    pub is_raw_json: Function<'js>,
+}
+
+/// A value that the bridge holds for a closure.
+#[derive(Clone, Copy)]
+pub struct Kept(usize);
+
+/// A call that has not had its outcome.
+pub struct OpenCall<'js> {
+    pub site: CallSite<'js>,
+    pub waiter: Waiter<'js>,
+}
+
+pub enum Waiter<'js> {
+    Promise { resolve: Function<'js>, reject: Function<'js> },
+    Timer { callback: Function<'js>, args: Vec<Value<'js>> },
+}
+
+#[derive(Default)]
+struct Calls<'js> {
+    issued: u32,
+    open: BTreeMap<u32, OpenCall<'js>>,
+    /// Timers that were cleared, and whose delivery may already have been on its way.
+    cleared: BTreeSet<u32>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Notes {
+    count: usize,
+    bytes: usize,
+    closed: bool,
+}
+
+impl<'js> Bridge<'js> {
+    pub fn install(ctx: &Ctx<'js>, link: Rc<Link>) -> Result<()> {
+        let json: Object = ctx.globals().get("JSON")?;
+        let originals = Originals {
+            then: native::prototype_of(ctx, "Promise")?.get("then")?,
+            big_int: ctx.globals().get("BigInt")?,
+            parse: json.get("parse")?,
+            stringify: json.get("stringify")?,
+            raw_json: json.get("rawJSON")?,
+            is_raw_json: json.get("isRawJSON")?,
+        };
+        ctx.store_userdata(Self {
+            link,
+            activation: Cell::default(),
+            originals,
+            kept: RefCell::default(),
+            script: OnceCell::new(),
+            failure: OnceCell::new(),
+            now: Cell::default(),
+            random: RefCell::default(),
+            calls: RefCell::default(),
+            notes: Cell::default(),
+        })?;
+        Ok(())
+    }
+
+    pub fn of<'a>(ctx: &'a Ctx<'js>) -> UserDataGuard<'a, Self> {
+        ctx.userdata().expect("a realm gets its bridge before anything else")
+    }
+
+    pub fn begin(&self, start: &Start) {
+        self.activation.set(start.activation);
+        self.now.set(start.at);
+        let stream =
+            blake3::Hasher::new_derive_key(RANDOM_CONTEXT).update(&start.seed).finalize_xof();
+        self.random.replace(Some(BufReader::with_capacity(blake3::BLOCK_LEN, stream)));
+    }
+
+    pub fn keep(&self, value: Value<'js>) -> Kept {
+        let mut kept = self.kept.borrow_mut();
+        kept.push(value);
+        Kept(kept.len() - 1)
+    }
+
+    pub fn kept(&self, Kept(index): Kept) -> Value<'js> {
+        self.kept.borrow()[index].clone()
+    }
+
+    pub fn fill_random(&self, bytes: &mut [u8]) {
+        let mut random = self.random.borrow_mut();
+        let stream = random.as_mut().expect("a script runs only after `begin`");
+        stream.read_exact(bytes).expect("the stream has no end");
+    }
+
+    /// Sends a call, and returns its position.
+    pub fn issue(&self, op: &str, args: &str, call: OpenCall<'js>) -> u32 {
+        self.link.send(&FromWorker::Call { activation: self.activation.get(), op, args });
+        let mut calls = self.calls.borrow_mut();
+        let position = calls.issued;
+        calls.issued += 1;
+        calls.open.insert(position, call);
+        position
+    }
+
+    /// Does nothing unless a timer is open at `position`.
+    pub fn clear_timer(&self, position: u32) {
+        let mut calls = self.calls.borrow_mut();
+        if let Some(OpenCall { waiter: Waiter::Timer { .. }, .. }) = calls.open.get(&position) {
+            calls.open.remove(&position);
+            calls.cleared.insert(position);
+            self.link.send(&FromWorker::Clear { activation: self.activation.get(), position });
+        }
+    }
+
+    /// The call that a delivery settles, or `None` for a cleared timer.
+    pub fn take_call(&self, position: u32) -> std::result::Result<Option<OpenCall<'js>>, Failure> {
+        let mut calls = self.calls.borrow_mut();
+        let call = calls.open.remove(&position);
+        if call.is_some() || calls.cleared.remove(&position) {
+            return Ok(call);
+        }
+        let cause = if position < calls.issued { "already has one" } else { "was never made" };
+        let message = format!("the journal has an outcome for call {position}, which {cause}");
+        Err(Failure::new("replay_mismatch", message))
+    }
+
+    pub fn has_open_calls(&self) -> bool {
+        !self.calls.borrow().open.is_empty()
+    }
+
+    pub fn note(&self, mut kind: NoteKind, mut text: String) {
+        let mut notes = self.notes.get();
+        if notes.closed {
+            return;
+        }
+        native::shorten(&mut text, MAX_NOTE_BYTES);
+        notes.count += 1;
+        notes.bytes += text.len();
+        notes.closed = notes.count > MAX_RUN_NOTES || notes.bytes > MAX_RUN_NOTE_BYTES;
+        self.notes.set(notes);
+        if notes.closed {
+            kind = NoteKind::Warn;
+            text = format!(
+                "the log is full ({MAX_RUN_NOTES} lines or {} MiB); the rest is dropped",
+                MAX_RUN_NOTE_BYTES >> 20
+            );
+        }
+        self.link.send(&FromWorker::Note { activation: self.activation.get(), kind, text: &text });
+    }
+}

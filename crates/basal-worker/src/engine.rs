@@ -1,0 +1,141 @@
+//! Frames in, frames out.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use basal_proto::{ActivationId, CodeId, Decoder, End, FromWorker, Function, Start, ToWorker};
+
+use crate::activation::{Progress, Realm, Stop};
+use crate::compile::compile;
+use crate::failure::Failure;
+use crate::ffi::Bytecode;
+use crate::link::{Link, Output};
+
+/// Runs any number of activations, each in a fresh realm. It reads no clock and does no I/O.
+///
+/// It does not send `Hello`: that is for whoever confined it. It needs 2 MiB of stack.
+pub struct Engine {
+    decoder: Decoder,
+    realms: Realms,
+}
+
+struct Realms {
+    link: Rc<Link>,
+    api: Vec<Rc<Function>>,
+    scripts: BTreeMap<CodeId, Result<Bytecode, Failure>>,
+    active: BTreeMap<ActivationId, Realm>,
+    /// Built while idle, so that a `Start` does not wait for it.
+    spare: Option<Realm>,
+    /// Freed while idle, so that an `Ended` does not wait for it.
+    spent: Option<Realm>,
+}
+
+impl Engine {
+    pub fn new(output: impl Output + 'static) -> Self {
+        let realms = Realms {
+            link: Rc::new(Link::new(Box::new(output))),
+            api: Vec::new(),
+            scripts: BTreeMap::new(),
+            active: BTreeMap::new(),
+            spare: None,
+            spent: None,
+        };
+        Self { decoder: Decoder::default(), realms }
+    }
+
+    /// Runs every frame that `bytes` completes, and writes all their answers before it returns.
+    /// Bytes that are not a frame end the worker.
+    pub fn feed(&mut self, bytes: &[u8]) {
+        let link = self.realms.link.clone();
+        if !link.has_exited() {
+            self.decoder.push(bytes);
+        }
+        while !link.has_exited() {
+            match self.decoder.next_frame() {
+                Ok(Some(frame)) => self.realms.handle(frame),
+                Ok(None) => return link.flush(),
+                Err(_) => link.exit(),
+            }
+        }
+    }
+
+    /// Does work ahead of need. Call it when there is no input; no script can tell if it was.
+    pub fn prepare(&mut self) {
+        let realms = &mut self.realms;
+        realms.spent = None;
+        if realms.spare.is_none() && !realms.link.has_exited() {
+            // If this fails, the next `Start` tries again and has an activation to report it to.
+            realms.spare = Realm::new(&realms.link, &realms.api).ok();
+        }
+    }
+}
+
+impl Realms {
+    fn handle(&mut self, frame: ToWorker) {
+        match frame {
+            ToWorker::Api { functions } => {
+                self.api = functions.into_iter().map(Rc::new).collect();
+                self.spare = None;
+            }
+            ToWorker::Load { code, name, source } => {
+                self.scripts.insert(code, compile(name, source));
+            }
+            ToWorker::Check { activation, name, source } => {
+                let stop = compile(name, source).map(|_| Progress::Returned("null".into()));
+                self.answer(activation, stop, false);
+            }
+            ToWorker::Start(start) => {
+                let stop = self.start(&start);
+                let ticks = self.active.get(&start.activation).map_or(0, Realm::ticks);
+                // A new context ticks at its first call, before it has done any work.
+                self.answer(start.activation, stop, ticks > 1);
+            }
+            ToWorker::Deliver { activation, position, at, outcome } => {
+                let Some(realm) = self.active.get(&activation) else { return };
+                let ticks = realm.ticks();
+                let stop = realm.deliver(position, at, outcome);
+                self.answer(activation, stop, realm.ticks() > ticks);
+            }
+            ToWorker::Drop { activation } => self.retire(activation),
+        }
+    }
+
+    fn start(&mut self, start: &Start) -> Stop {
+        let Some(script) = self.scripts.get(&start.code) else {
+            return Err(Failure::new("not_found", format!("script {} is not loaded", start.code)));
+        };
+        let code = script.as_ref().map_err(Failure::clone)?;
+        let realm = match self.spare.take() {
+            Some(realm) => realm,
+            None => Realm::new(&self.link, &self.api)?,
+        };
+        let stop = realm.start(start, code);
+        self.active.insert(start.activation, realm);
+        stop
+    }
+
+    /// After `slow` work the answer leaves at once, since the parent's watchdog is waiting for it.
+    fn answer(&mut self, activation: ActivationId, stop: Stop, slow: bool) {
+        let ended = |end| FromWorker::Ended { activation, end };
+        match &stop {
+            Ok(Progress::Idle) => self.link.send(&FromWorker::Idle { activation }),
+            Ok(Progress::Returned(json)) => self.link.send(&ended(End::Returned(json))),
+            Err(Failure::Threw { code, message }) => {
+                self.link.send(&ended(End::Threw { code, message }));
+            }
+            Err(Failure::Exhausted { message }) => self.link.exhaust(activation, message),
+        }
+        if slow {
+            self.link.flush();
+        }
+        if !matches!(stop, Ok(Progress::Idle)) {
+            self.retire(activation);
+        }
+    }
+
+    fn retire(&mut self, activation: ActivationId) {
+        if let Some(realm) = self.active.remove(&activation) {
+            self.spent = Some(realm);
+        }
+    }
+}

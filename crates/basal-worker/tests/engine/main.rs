@@ -1,0 +1,9 @@
+//! The engine, driven through its frames as a parent would drive it.
+
+mod budgets;
+mod calls;
+mod determinism;
+mod errors;
+mod globals;
+mod parent;
+mod values;

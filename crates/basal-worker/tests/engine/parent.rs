@@ -1,0 +1,121 @@
+//! A parent that sends frames to an engine and reads the answers back as lines of text.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use basal_proto::{Decoder, End, FromWorker, Function, Rejection, Start, ToWorker};
+use basal_worker::{Engine, Output};
+
+/// 2027-01-15T08:00:00Z.
+pub const START: i64 = 1_800_000_000_000;
+
+/// The lines of each write.
+#[derive(Clone, Default)]
+struct Writes(Rc<RefCell<Vec<Vec<String>>>>);
+
+impl Output for Writes {
+    fn write(&mut self, bytes: &[u8]) {
+        let mut decoder = Decoder::default();
+        decoder.push(bytes);
+        let lines = std::iter::from_fn(|| decoder.next_frame().unwrap().map(line));
+        self.0.borrow_mut().push(lines.collect());
+    }
+
+    fn exit(&mut self) {
+        self.0.borrow_mut().push(vec!["exit".into()]);
+    }
+}
+
+fn line(frame: FromWorker) -> String {
+    match frame {
+        FromWorker::Call { op, args, .. } => format!("call {op} {args}"),
+        FromWorker::Clear { position, .. } => format!("clear {position}"),
+        FromWorker::Note { kind, text, .. } => format!("{kind:?} {text}"),
+        FromWorker::Idle { .. } => "idle".into(),
+        FromWorker::Ended { end: End::Returned(json), .. } => json.into(),
+        FromWorker::Ended { end: End::Threw { code, message }, .. } => format!("{code}: {message}"),
+        FromWorker::Ended { end: End::Exhausted { message }, .. } => {
+            format!("exhausted: {message}")
+        }
+        FromWorker::Hello { .. } => panic!("an engine does not say hello"),
+    }
+}
+
+pub struct Parent {
+    pub engine: Engine,
+    writes: Writes,
+}
+
+pub fn start(activation: u64) -> Start<'static> {
+    Start {
+        activation,
+        code: 1,
+        trigger: r#"{"kind":"test"}"#,
+        params: "{}",
+        owner: r#"{"agent_id":"ada"}"#,
+        seed: [7; 16],
+        at: START,
+        cpu_ms: 10_000,
+        memory_bytes: 64 << 20,
+    }
+}
+
+impl Parent {
+    /// An engine with `source` loaded and not yet started.
+    pub fn load(source: &str) -> Self {
+        let api: [(&str, &[&str]); 5] = [
+            ("kv.get", &["key"]),
+            ("kv.set", &["key", "value", "options"]),
+            ("sink.notice.send", &["notice"]),
+            ("setTimeout", &["ms"]),
+            ("ops.call", &["module", "op", "args"]),
+        ];
+        let functions = api.map(|(path, params)| Function {
+            path: path.into(),
+            params: params.iter().map(|name| name.to_string()).collect(),
+        });
+        let writes = Writes::default();
+        let mut parent = Self { engine: Engine::new(writes.clone()), writes };
+        parent.send(ToWorker::Api { functions: functions.into() });
+        parent.send(ToWorker::Load { code: 1, name: "flow.js", source });
+        parent
+    }
+
+    /// Feeds `bytes` in one piece, and returns the lines of each write.
+    pub fn feed(&mut self, bytes: &[u8]) -> Vec<Vec<String>> {
+        self.engine.feed(bytes);
+        self.writes.0.take()
+    }
+
+    pub fn send(&mut self, frame: ToWorker) -> Vec<String> {
+        let mut bytes = Vec::new();
+        basal_proto::encode(&frame, &mut bytes);
+        self.feed(&bytes).concat()
+    }
+
+    pub fn start(&mut self) -> Vec<String> {
+        self.send(ToWorker::Start(start(1)))
+    }
+
+    /// Delivers one second after the start for each position, counted from 1.
+    pub fn deliver(&mut self, position: u32, outcome: Result<&str, Rejection>) -> Vec<String> {
+        let at = START + 1000 * (i64::from(position) + 1);
+        self.send(ToWorker::Deliver { activation: 1, position, at, outcome })
+    }
+}
+
+pub fn run(source: &str) -> Vec<String> {
+    Parent::load(source).start()
+}
+
+/// Checks the end of each script, which must say nothing else.
+#[track_caller]
+pub fn assert_ends(cases: &[(&str, &str)]) {
+    let wrong: Vec<String> = cases
+        .iter()
+        .map(|(source, end)| (source, end, run(source)))
+        .filter(|(_, end, lines)| lines != &[**end])
+        .map(|(source, end, lines)| format!("{source}\n  gave {}\n  not  {end}", lines.join("|")))
+        .collect();
+    assert!(wrong.is_empty(), "\n{}", wrong.join("\n"));
+}

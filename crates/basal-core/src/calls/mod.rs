@@ -1,8 +1,51 @@
 //! The one table of host calls, and the check of each call against the approved manifest.
 
+mod fetch;
+mod files;
+mod git;
+mod local;
+mod table;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
+pub use fetch::{Fetch, net_grant};
+pub use files::{Fs, FsOp};
+pub use git::{Git, GitOp};
+pub use table::{HostCall, TABLE};
+
+use crate::manifest::{Binding, Manifest};
+use crate::shape::Node;
+use crate::text::{excerpt, nearest};
 use crate::{Failure, Json, Outcome};
+
+const DEFAULT_RETRIES: u32 = 3;
+const DEFAULT_TIMEOUT_MS: u64 = 30_000;
+
+/// All that the operator approved.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Grants {
+    pub manifest: Manifest,
+    pub binding: Binding,
+}
+
+/// Checks one call's arguments and its grant. The same inputs always give the same answer.
+pub fn authorize(grants: &Grants, op: &str, args: &Json) -> Result<Action, Failure> {
+    let Some(call) = TABLE.iter().find(|call| call.name == op) else {
+        let near = nearest(op, TABLE.iter().map(|call| call.name)).unwrap_or_default();
+        let op = excerpt(op);
+        return Err(denied(format!("there is no call `{op}`; the nearest is `{near}`")));
+    };
+    let check = || (call.check)(grants, &Node::root(args.text()).object(call.params, &[])?);
+    check().map_err(|failure| Failure { message: format!("{op}: {}", failure.message), ..failure })
+}
+
+fn denied(message: String) -> Failure {
+    Failure::new("denied", message)
+}
 
 /// What happens to a call that is left without an outcome.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,6 +111,15 @@ pub enum DigestAction {
     Wake,
 }
 
+impl DigestAction {
+    pub const NAMED: [(&str, DigestAction); 3] =
+        [("silent", Self::Silent), ("piggyback", Self::Piggyback), ("wake", Self::Wake)];
+
+    pub fn name(self) -> &'static str {
+        Self::NAMED[self as usize].0
+    }
+}
+
 /// A call that a host answers.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Remote {
@@ -83,9 +135,26 @@ pub struct Remote {
     pub timeout_ms: u64,
 }
 
+impl Remote {
+    fn new(request: Request, class: Class) -> Remote {
+        Remote {
+            request,
+            class,
+            reject_unknown: false,
+            key_expires: true,
+            retries: DEFAULT_RETRIES,
+            timeout_ms: DEFAULT_TIMEOUT_MS,
+        }
+    }
+}
+
 /// All that a host needs in order to perform a call and stay within its grant.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Request {}
+pub enum Request {
+    Fs(Arc<Fs>),
+    Git(Arc<Git>),
+    Fetch(Arc<Fetch>),
+}
 
 /// One try of a remote call.
 #[derive(Debug, Clone, PartialEq)]

@@ -1,0 +1,178 @@
+//! Every call that a script can make to the parent.
+
+use super::{Action, Class, Grants, fetch, files, git, local};
+use crate::Failure;
+use crate::shape::Object;
+
+pub struct HostCall {
+    /// Where the script finds it, and its `op` in the journal.
+    pub name: &'static str,
+    /// The names under which its arguments are sent and recorded.
+    pub params: &'static [&'static str],
+    /// The classes it can have. Where there are several, its arguments and its grant decide.
+    pub classes: &'static [Class],
+    /// The manifest field that allows it, if it needs one.
+    pub grant: Option<&'static str>,
+    /// Its TypeScript type.
+    pub signature: &'static str,
+    pub(super) check: fn(&Grants, &Object) -> Result<Action, Failure>,
+}
+
+pub const TABLE: &[HostCall] = &[
+    HostCall {
+        name: "kv.get",
+        params: &["key"],
+        classes: &[Class::Local],
+        grant: None,
+        signature: "(key: string) => Promise<any>",
+        check: local::kv_get,
+    },
+    HostCall {
+        name: "kv.set",
+        params: &["key", "value", "options"],
+        classes: &[Class::Local],
+        grant: None,
+        signature: "(key: string, value: unknown, options?: { ifAbsent?: boolean; ttl?: number | \
+                    string }) => Promise<boolean>",
+        check: local::kv_set,
+    },
+    HostCall {
+        name: "kv.delete",
+        params: &["key"],
+        classes: &[Class::Local],
+        grant: None,
+        signature: "(key: string) => Promise<boolean>",
+        check: local::kv_delete,
+    },
+    HostCall {
+        name: "kv.list",
+        params: &["prefix"],
+        classes: &[Class::Local],
+        grant: None,
+        signature: "(prefix?: string) => Promise<string[]>",
+        check: local::kv_list,
+    },
+    HostCall {
+        name: "fs.read",
+        params: &["path", "options"],
+        classes: &[Class::Query],
+        grant: Some("fs.read"),
+        signature: "(path: string, options?: { maxBytes?: number }) => Promise<{ text: string }>",
+        check: files::read,
+    },
+    HostCall {
+        name: "fs.list",
+        params: &["dir"],
+        classes: &[Class::Query],
+        grant: Some("fs.read"),
+        signature: "(dir: string) => Promise<{ name: string; kind: 'file' | 'dir' | 'symlink' | \
+                    'other' }[]>",
+        check: files::list,
+    },
+    HostCall {
+        name: "fs.stat",
+        params: &["path"],
+        classes: &[Class::Query],
+        grant: Some("fs.read"),
+        signature: "(path: string) => Promise<{ exists: boolean; kind?: 'file' | 'dir' | \
+                    'other'; size?: number; mtime_ms?: number }>",
+        check: files::stat,
+    },
+    HostCall {
+        name: "fs.write",
+        params: &["path", "text"],
+        classes: &[Class::Keyed],
+        grant: Some("fs.write"),
+        signature: "(path: string, text: string) => Promise<{ bytes: number }>",
+        check: files::write,
+    },
+    HostCall {
+        name: "git.log",
+        params: &["repo", "options"],
+        classes: &[Class::Query],
+        grant: Some("git.read"),
+        signature: "(repo: string, options?: { ref?: string; path?: string; sinceMs?: number; \
+                    maxCount?: number }) => Promise<{ sha: string; subject: string; author_ms: \
+                    number }[]>",
+        check: git::log,
+    },
+    HostCall {
+        name: "git.revParse",
+        params: &["repo", "ref"],
+        classes: &[Class::Query],
+        grant: Some("git.read"),
+        signature: "(repo: string, ref: string) => Promise<string>",
+        check: git::rev_parse,
+    },
+    HostCall {
+        name: "git.describeTags",
+        params: &["repo", "options"],
+        classes: &[Class::Query],
+        grant: Some("git.read"),
+        signature: "(repo: string, options?: { pattern?: string }) => Promise<{ nearest: string \
+                    | null; tags: string[] }>",
+        check: git::describe_tags,
+    },
+    HostCall {
+        name: "git.show",
+        params: &["repo", "rev", "path"],
+        classes: &[Class::Query],
+        grant: Some("git.read"),
+        signature: "(repo: string, rev: string, path: string) => Promise<string>",
+        check: git::show,
+    },
+    HostCall {
+        name: "git.diff",
+        params: &["repo", "from", "to", "options"],
+        classes: &[Class::Query],
+        grant: Some("git.read"),
+        signature: "(repo: string, from: string, to: string, options?: { path?: string }) => \
+                    Promise<string>",
+        check: git::diff,
+    },
+    HostCall {
+        name: "net.fetch",
+        params: &["url", "options"],
+        classes: &[Class::Query, Class::Keyed, Class::Mutation],
+        grant: Some("net.fetch"),
+        signature: "(url: string | URL, options?: { method?: string; headers?: Record<string, \
+                    string>; body?: unknown; timeout?: number | string; retry?: number | boolean \
+                    }) => Promise<{ status: number; headers: Record<string, string>; body: \
+                    string | null; body_error?: string }>",
+        check: fetch::fetch,
+    },
+    HostCall {
+        name: "sink.digest",
+        params: &["agent", "item", "action", "options"],
+        classes: &[Class::Local],
+        grant: Some("sinks"),
+        signature: "(agent: string, item: { title: string; body: string; data?: unknown; links?: \
+                    { kind: 'url'; url: string }[] }, action?: 'silent' | 'piggyback' | 'wake', \
+                    options?: { replace_key?: string }) => Promise<unknown>",
+        check: local::digest,
+    },
+    HostCall {
+        name: "sink.status",
+        params: &["agent", "text"],
+        classes: &[Class::Local],
+        grant: Some("status"),
+        signature: "(agent: string, text: string) => Promise<unknown>",
+        check: local::status,
+    },
+    HostCall {
+        name: "sleep",
+        params: &["duration"],
+        classes: &[Class::Local],
+        grant: None,
+        signature: "(duration: number | string) => Promise<void>",
+        check: local::sleep,
+    },
+    HostCall {
+        name: "setTimeout",
+        params: &["ms"],
+        classes: &[Class::Local],
+        grant: None,
+        signature: "(callback: (...args: any[]) => void, ms?: number, ...args: any[]) => number",
+        check: local::timer,
+    },
+];

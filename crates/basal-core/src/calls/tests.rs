@@ -1,0 +1,328 @@
+use serde_json::{Value, json};
+
+use super::*;
+use crate::card::Approval;
+
+fn grants(fields: Value) -> Grants {
+    let mut manifest = json!({"id": "a", "version": 1, "purpose": "p", "trigger": {"manual": {}}});
+    manifest.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    let manifest = Manifest::parse(&manifest.to_string()).unwrap();
+    let resolve = |path: &str| Ok(path.replace("~/", "/home/me").replace("/w/link", "/real"));
+    Grants { binding: manifest.bind(Some("/w"), resolve).unwrap(), manifest }
+}
+
+fn wide() -> Grants {
+    grants(json!({
+        "sinks": [{"agent": "me", "digest_max": "piggyback"}, {"agent": "b", "digest_max": "wake"}],
+        "status": ["me"],
+        "fs": {"read": ["./", "./link", "~/notes"], "write": ["./out"]},
+        "git": {"read": ["./link"]},
+        "net": {"fetch": [
+            {"host": "a.example"},
+            {"host": "a.example", "methods": ["POST"], "on_unknown": "reconcile"},
+            {"host": "b.example", "methods": ["GET", "PUT"], "idempotency_header": "Key"},
+            {"origin": "http://127.0.0.1:81", "methods": ["delete"], "on_unknown": "reject"},
+        ]},
+    }))
+}
+
+fn call(op: &str, args: Value) -> Result<Action, Failure> {
+    authorize(&wide(), op, &Json::of(&args))
+}
+
+fn local(op: &str, args: Value) -> Local {
+    let Ok(Action::Local(local)) = call(op, args.clone()) else { panic!("{op} {args}") };
+    local
+}
+
+fn remote(op: &str, args: Value) -> Remote {
+    let Ok(Action::Remote(remote)) = call(op, args.clone()) else { panic!("{op} {args}") };
+    remote
+}
+
+/// `allowed` passes, and each of `refused` fails with `code`.
+#[track_caller]
+fn guard<T>(op: &str, args: impl Fn(T) -> Value, allowed: T, refused: Vec<T>, code: &str) {
+    assert_eq!(call(op, args(allowed)).err(), None);
+    for args in refused.into_iter().map(args) {
+        assert_eq!(call(op, args.clone()).unwrap_err().code, code, "{:.200}", args.to_string());
+    }
+}
+
+#[track_caller]
+fn limit(op: &str, args: impl Fn(usize) -> Value, most: usize, code: &str) {
+    guard(op, args, most, vec![most + 1], code);
+}
+
+const INVALID: &str = "invalid_arguments";
+
+#[test]
+fn every_call_has_its_class_and_is_denied_without_its_grant() {
+    let nothing = grants(json!({}));
+    let values = json!({
+        "key": "k", "value": null, "dir": "/w", "text": "t", "repo": "/real", "ref": "a",
+        "rev": "a", "from": "a", "to": "b", "url": "https://a.example", "agent": "me",
+        "item": {"title": "t", "body": "b"}, "duration": 1, "path": "out/a",
+    });
+    for entry in TABLE {
+        let mut args = values.as_object().unwrap().clone();
+        args.retain(|name, _| entry.params.contains(&name.as_str()));
+        let class = match call(entry.name, args.clone().into()).unwrap() {
+            Action::Local(_) => Class::Local,
+            Action::Remote(remote) => remote.class,
+        };
+        assert_eq!(class, entry.classes[0], "{}", entry.name);
+        let refusal = authorize(&nothing, entry.name, &Json::of(&args)).err();
+        assert_eq!(refusal.map(|failure| failure.code), entry.grant.map(|_| "denied".to_owned()));
+    }
+}
+
+#[test]
+fn a_refusal_names_the_fix() {
+    let fetch = |url: &str| json!({"url": url});
+    for (op, args, fix) in [
+        ("kv.gte", json!({}), "the nearest is `kv.get`"),
+        ("kv.set", json!({"key": "k"}), "kv.set: `value` is missing"),
+        ("kv.get", json!({"key": 1}), "kv.get: `key`: expected a string, found 1"),
+        ("git.log", json!({"repo": "link", "options": {"max_count": 1}}), "is `maxCount`"),
+        ("fs.write", json!({"path": "a", "text": ""}), "to `fs.write` in the manifest"),
+        ("sink.status", json!({"agent": "b", "text": ""}), "add \"b\" to `status`"),
+        ("net.fetch", fetch("https://c.example/"), r#"{"host": "c.example", "methods": ["GET"]}"#),
+        ("net.fetch", fetch("https://localhost/"), r#"{"origin": "https://localhost","#),
+        ("net.fetch", fetch("http://a.example/"), r#"{"origin": "http://a.example","#),
+        ("net.fetch", fetch("http://127.0.0.1:81"), "add it to that grant's `methods`"),
+        ("net.fetch", json!({"url": "https://a.example", "options": {"secret": "s"}}), "supported"),
+    ] {
+        let message = call(op, args).unwrap_err().message;
+        assert!(message.contains(fix), "{message}");
+    }
+}
+
+#[test]
+fn values_keep_their_bytes() {
+    let value = r#"{"z":9007199254740993000001,"a":1.0,"__proto__":"\u00e9"}"#;
+    let args = format!(r#"{{"key":"k","value":{value},"options":{{"ifAbsent":true,"ttl":"1m"}}}}"#);
+    let value = Json::parse(value).unwrap();
+    let set = Kv::Set { key: "k".into(), value, if_absent: true, ttl_ms: Some(60_000) };
+    let action = authorize(&wide(), "kv.set", &Json::parse(&args).unwrap());
+    assert_eq!(action, Ok(Action::Local(Local::Kv(set))));
+}
+
+#[test]
+fn local_calls_hold_to_their_limits() {
+    let x = |count: usize| "x".repeat(count);
+    limit("kv.get", |n| json!({"key": x(n)}), 256, "kv_limit");
+    limit("kv.list", |n| json!({"prefix": x(n)}), 256, "kv_limit");
+    limit("kv.set", |n| json!({"key": "k", "value": x(n - 2)}), 1 << 20, "kv_limit");
+    let ttl = |ttl| json!({"key": "k", "value": 1, "options": {"ttl": ttl}});
+    guard("kv.set", ttl, 1, vec![0, -1], INVALID);
+    limit("sink.status", |n| json!({"agent": "me", "text": x(n)}), 1024, "too_large");
+
+    let item = |field: &str, value: Value| {
+        let mut args = json!({"agent": "me", "item": {"title": "", "body": ""}});
+        args["item"][field] = value;
+        args
+    };
+    let links =
+        |url: &str, count| item("links", vec![json!({"kind": "url", "url": url}); count].into());
+    limit("sink.digest", |n| item("title", "é".repeat(n).into()), 200, "too_large");
+    limit("sink.digest", |n| item("body", x(n).into()), 4096, "too_large");
+    limit("sink.digest", |n| item("data", x(n - 2).into()), 8192, "too_large");
+    limit("sink.digest", |n| links("https://a.b", n), 8, "too_large");
+    limit("sink.digest", |n| links(&format!("http://a/{}", x(n - 9)), 1), 2048, "too_large");
+    guard("sink.digest", |url| links(url, 1), "http://a.b", vec!["javascript:1", "a.b"], INVALID);
+}
+
+#[test]
+fn a_digest_defaults_to_and_may_not_pass_its_grant() {
+    let args = |agent, action: Option<&str>| json!({"agent": agent, "item": {"title": "", "body": ""}, "action": action});
+    let action = |agent, action| match local("sink.digest", args(agent, action)) {
+        Local::Digest(digest) => digest.action.name(),
+        other => panic!("{other:?}"),
+    };
+    let actions = [action("me", None), action("b", None), action("me", Some("silent"))];
+    assert_eq!(actions, ["piggyback", "wake", "silent"]);
+    guard("sink.digest", |to| args("me", Some(to)), "piggyback", vec!["wake"], "denied");
+    guard("sink.digest", |agent| args(agent, None), "me", vec!["Me", "you"], "denied");
+}
+
+#[test]
+fn a_wait_is_milliseconds_or_a_duration() {
+    for (duration, ms) in
+        [(json!("2s"), 2000), (json!(1.2), 2), (json!(-5), 0), (json!(1e300), 1 << 53)]
+    {
+        assert_eq!(local("sleep", json!({"duration": duration})), Local::Sleep { ms });
+    }
+    assert_eq!(local("setTimeout", json!({})), Local::Timer { ms: 0 });
+    assert!(call("sleep", json!({"duration": null})).unwrap_err().message.contains("milliseconds"));
+}
+
+#[test]
+fn a_path_must_lie_within_a_root_by_whole_names() {
+    for (asked, path) in [
+        (".", "/w"),
+        ("a/../b//c/", "/w/b/c"),
+        ("/w/link/a", "/real/a"),
+        ("/real", "/real"),
+        ("~/notes/a", "/home/me/notes/a"),
+    ] {
+        let Request::Fs(fs) = remote("fs.stat", json!({"path": asked})).request else { panic!() };
+        assert_eq!(fs.path, path);
+        assert_eq!(fs.roots, ["/w", "/real", "/home/me/notes"]);
+    }
+    let read = |path: &str| json!({"path": path});
+    guard("fs.read", read, "/w/a", vec!["/work", "..", "/w/../etc", "~/notes2", "/"], "denied");
+    guard("fs.read", read, "a", vec!["", "a\0"], INVALID);
+    limit("fs.read", |n| read(&"x".repeat(n)), 4096, INVALID);
+    let write = |path| json!({"path": path, "text": ""});
+    guard("fs.write", write, "out/a", vec!["a", "out2", "out/../a"], "denied");
+    assert!(!remote("fs.write", write("out/a")).key_expires);
+
+    let everything = grants(json!({"fs": {"read": ["/"]}}));
+    let allowed = |path| authorize(&everything, "fs.read", &Json::of(&read(path))).is_ok();
+    assert_eq!(["/", "/a", "a", "~/a"].map(allowed), [true, true, false, false]);
+}
+
+#[test]
+fn git_takes_only_granted_repositories_and_arguments_that_stay_text() {
+    guard("git.log", |repo| json!({"repo": repo}), "link/", vec![".", "link/a", "/rea"], "denied");
+    let show = |rev: &str, path: &str| json!({"repo": "link", "rev": rev, "path": path});
+    guard("git.show", |rev| show(rev, "a"), "a-b", vec!["--output=x", "HEAD:a", ""], INVALID);
+    guard("git.show", |path| show("a", path), "-a..b", vec!["/a", "a/../b"], INVALID);
+
+    let options = json!({"path": "./a//b/", "sinceMs": 1.5});
+    let op = GitOp::Log { rev: None, path: "a/b".into(), since_ms: Some(2), max_count: 1000 };
+    let request = Request::Git(Arc::new(Git { repo: "/real".into(), op }));
+    assert_eq!(remote("git.log", json!({"repo": "link", "options": options})).request, request);
+}
+
+#[test]
+fn the_grant_and_the_method_decide_a_fetch_s_class() {
+    for (method, url, class, reject_unknown, header) in [
+        ("head", "https://A.example:443/", Class::Query, false, None),
+        ("POST", "https://a.example/", Class::Mutation, false, None),
+        ("GET", "https://b.example/", Class::Query, false, None),
+        ("PUT", "https://b.example/", Class::Keyed, false, Some("key")),
+        ("DELETE", "http://2130706433:81/", Class::Mutation, true, None),
+    ] {
+        let remote = remote("net.fetch", json!({"url": url, "options": {"method": method}}));
+        assert_eq!((remote.class, remote.reject_unknown), (class, reject_unknown));
+        assert_eq!((remote.retries, remote.timeout_ms, remote.key_expires), (3, 30_000, true));
+        let Request::Fetch(fetch) = remote.request else { panic!() };
+        assert_eq!(fetch.idempotency_header.as_deref(), header);
+    }
+    let refused = vec![
+        "http://a.example",
+        "https://a.example:444",
+        "https://x.a.example",
+        "https://a.example.net",
+        "https://me@a.example",
+        "https://:pw@a.example",
+        "blob:https://a.example/",
+    ];
+    guard("net.fetch", |url| json!({"url": url}), "https://a.example/a?b#c", refused, "denied");
+}
+
+#[test]
+fn fetch_options_are_checked() {
+    let put = |name: &str, value: Value| json!({"url": "https://b.example", "options": {"method": "PUT", name: value}});
+    limit("net.fetch", |n| put("timeout", n.into()), 600_000, INVALID);
+    guard("net.fetch", |n| put("timeout", n.into()), 1, vec![0], INVALID);
+    limit("net.fetch", |n| put("retry", n.into()), 10, INVALID);
+    let retries = |retry| remote("net.fetch", put("retry", retry)).retries;
+    assert_eq!([json!(true), json!(false), json!(7)].map(retries), [3, 0, 7]);
+    assert_eq!(remote("net.fetch", put("timeout", "2s".into())).timeout_ms, 2000);
+    let long = |n: usize| json!({"url": format!("https://a.example/{}", "x".repeat(n - 18))});
+    limit("net.fetch", long, 16_384, INVALID);
+
+    let many = |n| put("headers", (0..n).map(|n: usize| (n.to_string(), n)).collect());
+    limit("net.fetch", many, 100, INVALID);
+    let names = vec!["Host", "Content-Length", "X-HTTP-Method-Override", "KEY", "a b", ""];
+    guard("net.fetch", |name: &str| put("headers", json!({name: ""})), "X-A", names, INVALID);
+    let value = |value| put("headers", json!({"a": value}));
+    guard("net.fetch", value, "é\t", vec!["a\r\nb: c", "\0"], INVALID);
+    let get = json!({"url": "https://a.example", "options": {"body": ""}});
+    assert_eq!(call("net.fetch", get).unwrap_err().code, INVALID);
+}
+
+#[test]
+fn a_body_that_is_not_a_string_is_sent_as_json() {
+    for (body, headers, sent, content_type) in [
+        (json!({"z": 1, "a": 2}), json!({"a": "b"}), r#"{"z":1,"a":2}"#, "application/json"),
+        (json!("\"a"), json!({}), "\"a", "text/plain;charset=UTF-8"),
+        (json!([]), json!({"Content-Type": "a/b"}), "[]", "a/b"),
+    ] {
+        let options = json!({"method": "POST", "body": body, "headers": headers});
+        let args = json!({"url": "https://a.example", "options": options});
+        let Request::Fetch(fetch) = remote("net.fetch", args).request else { panic!() };
+        assert_eq!(fetch.body.as_deref(), Some(sent));
+        assert_eq!(fetch.headers.last(), Some(&("content-type".into(), content_type.into())));
+    }
+}
+
+#[test]
+fn the_card_shows_every_grant_resolved() {
+    let card = Approval::new(&wide(), "return 1;\r\n", "abc").to_string();
+    assert_eq!(
+        card,
+        "\
+Script
+   1 | return 1;
+
+Flow      a, version 1
+Purpose   p
+Runs      only when started by hand
+May       - read files in /w
+          - read files in /real (where /w/link leads)
+          - read files in /home/me/notes
+          - create and replace files in /w/out
+            after a crash, a write is finished, and never made twice
+          - read the git history of /real (where /w/link leads)
+          - send GET, HEAD to https://a.example
+          - send POST to https://a.example
+            after a crash, a write is never sent again; the run stops until you settle it
+          - send GET, PUT to https://b.example
+            after a crash, a write is sent again with the same key, which the server must honour
+          - send DELETE to http://127.0.0.1:81
+            after a crash, a write is never sent again; the script is told that it is in doubt
+          - put items in the inbox of agent me for its next turn, without waking it
+          - put items in the inbox of agent b and wake it
+          - set the status line of agent me
+          - keep its own state, and nothing else
+Warnings  ! requests to http://127.0.0.1:81 are not encrypted
+          ! http://127.0.0.1:81 may be on this machine or a private network
+          ! what it reads on this machine, it can send to https://a.example
+          ! what it reads on this machine, it can send to https://b.example
+          ! what it reads on this machine, it can send to http://127.0.0.1:81
+Hash      abc"
+    );
+}
+
+#[test]
+fn the_card_escapes_the_author_s_text_and_shows_only_raised_limits() {
+    let text = "\u{1b}[2J\u{202e}";
+    let grants = grants(json!({
+        "title": text, "purpose": text, "explanation": text, "changes": text,
+        "fs": {"write": [format!("/{text}")]}, "deadline": "2h", "limits": {"cpu": "1s"},
+    }));
+    let card = Approval::new(&grants, text, "abc");
+    assert_eq!(card.to_string().matches(r"\u{1b}[2J\u{202e}").count(), 6);
+    assert_eq!(card.raised_limits, ["deadline per run: 2h (default 10m)"]);
+}
+
+#[test]
+fn the_card_warns_only_of_what_is_granted() {
+    let net = json!({"fetch": [{"host": "a.b"}]});
+    for (fields, codes) in [
+        (json!({"net": net, "fs": {"write": ["~/a"]}}), vec![]),
+        (json!({"net": net, "git": {"read": ["/a"]}}), vec!["data_can_leave"]),
+        (json!({"net": net, "fs": {"read": ["/"]}}), vec!["data_can_leave", "wide_root"]),
+        (
+            json!({"fs": {"write": ["~/"]}, "git": {"read": ["~/a"]}}),
+            vec!["wide_root", "writes_repository"],
+        ),
+    ] {
+        let warnings = Approval::new(&grants(fields), "", "").warnings;
+        assert_eq!(warnings.iter().map(|warning| &warning.code).collect::<Vec<_>>(), codes);
+    }
+}

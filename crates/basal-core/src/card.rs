@@ -1,0 +1,209 @@
+//! The approval card: all that the operator agrees to, in plain words.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::calls::{DigestAction, Grants};
+use crate::duration;
+use crate::manifest::{Limits, Manifest, NetGrant, Reach, Root, Trigger, is_read};
+use crate::text::{escape, escape_lines};
+
+/// Whatever the flow's author wrote is already escaped here, so any surface may show it as text.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Approval {
+    pub flow_id: String,
+    pub version: u32,
+    pub code_hash: String,
+    pub title: Option<String>,
+    pub purpose: String,
+    pub explanation: Option<String>,
+    pub changes: Option<String>,
+    /// When it runs.
+    pub runs: String,
+    pub grants: Vec<Permission>,
+    /// Only those above their defaults.
+    pub raised_limits: Vec<String>,
+    pub warnings: Vec<Warning>,
+    pub script: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Permission {
+    pub allows: String,
+    /// For a grant that changes something: what happens to a call that a crash cuts short.
+    pub after_crash: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Warning {
+    pub code: String,
+    pub detail: String,
+}
+
+impl Approval {
+    pub fn new(grants: &Grants, script: &str, code_hash: &str) -> Approval {
+        let manifest = &grants.manifest;
+        let lines = |text: &str| escape_lines(text).replace("\r\n", "\n");
+        Approval {
+            flow_id: manifest.id.clone(),
+            version: manifest.version,
+            code_hash: code_hash.to_owned(),
+            title: manifest.title.as_deref().map(|title| escape(title).into_owned()),
+            purpose: lines(&manifest.purpose),
+            explanation: manifest.explanation.as_deref().map(lines),
+            changes: manifest.changes.as_deref().map(lines),
+            runs: match manifest.trigger {
+                Trigger::Manual => "only when started by hand".to_owned(),
+            },
+            grants: permissions(grants),
+            raised_limits: raised_limits(manifest),
+            warnings: warnings(grants),
+            script: lines(script.strip_prefix('\u{feff}').unwrap_or(script)),
+        }
+    }
+}
+
+fn permissions(Grants { manifest, binding }: &Grants) -> Vec<Permission> {
+    let mut all = Vec::new();
+    let mut allow = |allows: String, after_crash: Option<&str>| {
+        all.push(Permission { allows, after_crash: after_crash.map(str::to_owned) });
+    };
+    for root in &binding.fs_read {
+        allow(format!("read files in {}", place(root)), None);
+    }
+    for root in &binding.fs_write {
+        let after_crash = "a write is finished, and never made twice";
+        allow(format!("create and replace files in {}", place(root)), Some(after_crash));
+    }
+    for root in &binding.git_read {
+        allow(format!("read the git history of {}", place(root)), None);
+    }
+    for grant in manifest.net.iter() {
+        allow(format!("send {} to {}", grant.methods.join(", "), grant.origin), resend(grant));
+    }
+    for grant in &manifest.digests {
+        let effect = match grant.digest_max {
+            DigestAction::Silent => "silently",
+            DigestAction::Piggyback => "for its next turn, without waking it",
+            DigestAction::Wake => "and wake it",
+        };
+        allow(format!("put items in the inbox of agent {} {effect}", grant.agent), None);
+    }
+    for agent in &manifest.status {
+        allow(format!("set the status line of agent {agent}"), None);
+    }
+    all
+}
+
+fn place(root: &Root) -> String {
+    if root.named == root.real {
+        return escape(&root.real).into_owned();
+    }
+    format!("{} (where {} leads)", escape(&root.real), escape(&root.named))
+}
+
+fn resend(grant: &NetGrant) -> Option<&'static str> {
+    if grant.methods.iter().all(|method| is_read(method)) {
+        return None;
+    }
+    Some(match (&grant.idempotency_header, grant.reject_unknown) {
+        (Some(_), _) => "a write is sent again with the same key, which the server must honour",
+        (None, true) => "a write is never sent again; the script is told that it is in doubt",
+        (None, false) => "a write is never sent again; the run stops until you settle it",
+    })
+}
+
+fn raised_limits(manifest: &Manifest) -> Vec<String> {
+    let (limits, default) = (&manifest.limits, Limits::DEFAULT);
+    let count: fn(u64) -> String = |count| count.to_string();
+    let time: fn(u64) -> String = duration::format;
+    [
+        ("runs at once", manifest.concurrency.into(), Manifest::DEFAULT_CONCURRENCY.into(), count),
+        ("deadline per run", manifest.deadline_ms, Manifest::DEFAULT_DEADLINE_MS, time),
+        ("calls per run", limits.calls_per_run.into(), default.calls_per_run.into(), count),
+        ("CPU per run", limits.cpu_ms, default.cpu_ms, time),
+        ("MB of memory", limits.memory_mb.into(), default.memory_mb.into(), count),
+    ]
+    .into_iter()
+    .filter(|(_, asked, default, _)| asked > default)
+    .map(|(name, asked, default, show)| {
+        format!("{name}: {} (default {})", show(asked), show(default))
+    })
+    .collect()
+}
+
+fn warnings(Grants { manifest, binding }: &Grants) -> Vec<Warning> {
+    let mut all = Vec::new();
+    let mut warn = |code: &str, detail: String| {
+        let warning = Warning { code: code.to_owned(), detail };
+        if !all.contains(&warning) {
+            all.push(warning);
+        }
+    };
+    for NetGrant { origin, reach, .. } in manifest.net.iter() {
+        if origin.starts_with("http:") {
+            warn("plain_origin", format!("requests to {origin} are not encrypted"));
+        }
+        if *reach == Reach::Any {
+            warn("private_origin", format!("{origin} may be on this machine or a private network"));
+        }
+    }
+    let reads_private_data = !binding.fs_read.is_empty() || !binding.git_read.is_empty();
+    for grant in manifest.net.iter().filter(|_| reads_private_data) {
+        // Even a GET carries data out, in its URL.
+        let detail = format!("what it reads on this machine, it can send to {}", grant.origin);
+        warn("data_can_leave", detail);
+    }
+    for root in binding.fs_read.iter().chain(&binding.fs_write) {
+        let holds_home = binding.home.as_ref().is_some_and(|home| root.below(home).is_some());
+        if root.real == "/" || holds_home {
+            let root = escape(&root.real);
+            warn("wide_root", format!("{root} covers your whole home folder, keys included"));
+        }
+    }
+    for repo in &binding.git_read {
+        if binding.fs_write.iter().any(|root| root.below(&repo.real).is_some()) {
+            let repo = escape(&repo.real);
+            let detail =
+                format!("it can change the hooks and config that your git obeys in {repo}");
+            warn("writes_repository", detail);
+        }
+    }
+    all
+}
+
+/// The script comes first, so that what it may do is on the screen when the question is asked.
+impl fmt::Display for Approval {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        writeln!(out, "Script")?;
+        for (index, line) in self.script.lines().enumerate() {
+            writeln!(out, "{}", format!("{:>4} | {line}", index + 1).trim_end())?;
+        }
+        writeln!(out)?;
+        row(out, "Flow", [format!("{}, version {}", self.flow_id, self.version)])?;
+        row(out, "Title", &self.title)?;
+        row(out, "Purpose", self.purpose.lines())?;
+        row(out, "Details", self.explanation.iter().flat_map(|text| text.lines()))?;
+        row(out, "Changes", self.changes.iter().flat_map(|text| text.lines()))?;
+        row(out, "Runs", [&self.runs])?;
+        let grants = self.grants.iter().flat_map(|grant| {
+            let after_crash =
+                grant.after_crash.iter().map(|what| format!("  after a crash, {what}"));
+            [format!("- {}", grant.allows)].into_iter().chain(after_crash)
+        });
+        row(out, "May", grants.chain(["- keep its own state, and nothing else".to_owned()]))?;
+        row(out, "Limits", &self.raised_limits)?;
+        row(out, "Warnings", self.warnings.iter().map(|warning| format!("! {}", warning.detail)))?;
+        write!(out, "{:<10}{}", "Hash", self.code_hash)
+    }
+}
+
+/// Only labels start at the margin, so an author's text cannot pose as a row of the card.
+fn row(
+    out: &mut fmt::Formatter,
+    mut label: &str,
+    lines: impl IntoIterator<Item = impl fmt::Display>,
+) -> fmt::Result {
+    lines.into_iter().try_for_each(|line| writeln!(out, "{:<10}{line}", std::mem::take(&mut label)))
+}

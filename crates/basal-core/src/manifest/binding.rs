@@ -1,0 +1,96 @@
+//! What approval binds beside the code hash: where the manifest's paths really lead.
+
+use serde::{Deserialize, Serialize};
+
+use super::Manifest;
+use crate::Failure;
+
+/// A manifest's roots, resolved at install. A different binding needs a new approval.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Binding {
+    pub fs_read: Vec<Root>,
+    pub fs_write: Vec<Root>,
+    pub git_read: Vec<Root>,
+    /// Where relative paths start. Only a manifest with a `./` grant has one.
+    pub start: Option<String>,
+    /// Where `~/` paths start. Only a manifest with a `~/` grant has one.
+    pub home: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Root {
+    /// The absolute path by which the manifest, and so the script, knows it.
+    pub named: String,
+    /// The same with links resolved.
+    pub real: String,
+}
+
+impl Manifest {
+    /// `resolve` takes an absolute or `~/` path and gives the real one, which may not exist yet.
+    pub fn bind(
+        &self,
+        cwd: Option<&str>,
+        mut resolve: impl FnMut(&str) -> Result<String, Failure>,
+    ) -> Result<Binding, Failure> {
+        let written = [&self.fs_read, &self.fs_write, &self.git_read];
+        let uses = |first| written.into_iter().flatten().any(|path| path.starts_with(first));
+        let mut binding = Binding::default();
+        if uses('.') {
+            let message = "the manifest grants a `./` path, but this install has no current \
+                           directory; grant an absolute or `~/` path";
+            let cwd = cwd.ok_or_else(|| Failure::new("invalid_manifest", message))?;
+            binding.start = Some(resolve(cwd)?);
+        }
+        if uses('~') {
+            binding.home = Some(resolve("~/")?);
+        }
+        let [fs_read, fs_write, git_read] = written.map(|paths| {
+            let roots = paths.iter().map(|path| {
+                let named = binding.absolute(path)?;
+                Ok(Root { real: resolve(&named)?, named })
+            });
+            roots.collect::<Result<Vec<_>, Failure>>()
+        });
+        Ok(Binding { fs_read: fs_read?, fs_write: fs_write?, git_read: git_read?, ..binding })
+    }
+}
+
+impl Binding {
+    /// A path made absolute, without `.` or `..`. Links are left to the host.
+    pub(crate) fn absolute(&self, path: &str) -> Result<String, Failure> {
+        let (base, rest, kind) = match path.split('/').next() {
+            Some("") => (Some(""), path, "/"),
+            Some("~") => (self.home.as_deref(), &path[1..], "~/"),
+            _ => (self.start.as_deref(), path, "./"),
+        };
+        let Some(base) = base else {
+            let path = crate::text::excerpt(path);
+            return Err(Failure::new(
+                "denied",
+                format!(
+                    "`{path}` has nowhere to start, as the manifest grants no `{kind}` path; \
+                     use an absolute path, or add such a grant"
+                ),
+            ));
+        };
+        let mut names = Vec::new();
+        for name in base.split('/').chain(rest.split('/')) {
+            match name {
+                "" | "." => {}
+                ".." => drop(names.pop()),
+                name => names.push(name),
+            }
+        }
+        Ok(format!("/{}", names.join("/")))
+    }
+}
+
+impl Root {
+    /// The part of an absolute path that lies below this root, by either of its names.
+    pub(crate) fn below<'a>(&self, path: &'a str) -> Option<&'a str> {
+        [&self.named, &self.real].into_iter().find_map(|root| {
+            let rest = path.strip_prefix(root.trim_end_matches('/'))?;
+            if rest.is_empty() { Some(rest) } else { rest.strip_prefix('/') }
+        })
+    }
+}

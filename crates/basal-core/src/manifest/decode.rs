@@ -1,0 +1,194 @@
+//! From well-formed JSON to a [`Manifest`].
+//!
+//! Each object lists the fields it reads, then those it refuses by name. To support one, move its
+//! name to the first list and read it.
+
+use super::{DigestGrant, Limits, Manifest, Trigger, is_agent_name, net};
+use crate::calls::DigestAction;
+use crate::duration;
+use crate::shape::{Node, Object, Problem};
+
+const FIELDS: &[&str] = &[
+    "format",
+    "id",
+    "version",
+    "purpose",
+    "title",
+    "explanation",
+    "changes",
+    "trigger",
+    "sinks",
+    "status",
+    "fs",
+    "git",
+    "net",
+    "concurrency",
+    "deadline",
+    "limits",
+];
+
+const UNSUPPORTED: &[&str] = &[
+    "claims",
+    "board_read",
+    "board",
+    "for_target",
+    "max_targets",
+    "private_content_providers",
+    "audience",
+    "ops",
+    "facts",
+    "llm",
+    "model_cost_usd",
+    "secrets",
+    "state_epoch",
+    "placement",
+    "params",
+    "template",
+    "waits",
+    "ask",
+    "imports",
+];
+
+const MAX_DEADLINE_MS: u64 = 31_536_000_000;
+const MAX_CPU_MS: u64 = 600_000;
+
+pub(super) fn manifest(node: Node) -> Result<Manifest, Problem> {
+    let fields = node.object(FIELDS, UNSUPPORTED)?;
+    if let Some(format) = fields.get("format").filter(|format| format.text != "1") {
+        return Err(format.expected("1, the only format that this build reads"));
+    }
+    let fs = fields.section("fs", &["read", "write"], &[])?;
+    Ok(Manifest {
+        id: id(fields.required("id")?)?,
+        version: fields.required("version")?.integer(1..=u32::MAX)?,
+        purpose: purpose(fields.required("purpose")?)?,
+        title: fields.optional("title", |node| prose(node, 80))?,
+        explanation: fields.optional("explanation", |node| prose(node, 1_500))?,
+        changes: fields.optional("changes", |node| prose(node, 600))?,
+        trigger: trigger(fields.required("trigger")?)?,
+        digests: sinks(&fields)?,
+        status: fields.list("status", agent)?,
+        fs_read: fs.list("read", root)?,
+        fs_write: fs.list("write", root)?,
+        git_read: fields.section("git", &["read"], &[])?.list("read", root)?,
+        net: net::grants(&fields.section("net", &["fetch"], &[])?)?.into(),
+        concurrency: fields
+            .optional("concurrency", |node| node.integer(1..=1_024))?
+            .unwrap_or(Manifest::DEFAULT_CONCURRENCY),
+        deadline_ms: fields
+            .optional("deadline", |node| duration_up_to(node, MAX_DEADLINE_MS))?
+            .unwrap_or(Manifest::DEFAULT_DEADLINE_MS),
+        limits: limits(&fields)?,
+    })
+}
+
+fn id(node: Node) -> Result<String, Problem> {
+    let id = node.string()?;
+    let allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_');
+    if !(1..=63).contains(&id.len()) || !id.bytes().all(allowed) {
+        return Err(node.expected("1 to 63 of a-z, 0-9, `-` and `_`"));
+    }
+    let suffix = id.rsplit_once('_').map_or("", |(_, suffix)| suffix);
+    if suffix.len() == 16 && suffix.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        return Err(node.problem(
+            "ids that end in `_` and 16 hex digits are kept for instances; choose another",
+        ));
+    }
+    Ok(id)
+}
+
+fn purpose(node: Node) -> Result<String, Problem> {
+    let purpose = node.string()?;
+    if purpose.trim().is_empty() {
+        return Err(node.expected("a sentence that tells the operator what the flow is for"));
+    }
+    if purpose.len() > 1_024 {
+        return Err(node.problem(format!("is {} bytes; shorten it to 1024", purpose.len())));
+    }
+    Ok(purpose)
+}
+
+fn prose(node: Node, max_characters: usize) -> Result<String, Problem> {
+    let text = node.string()?;
+    let length = text.chars().count();
+    if length > max_characters {
+        return Err(node.problem(format!("is {length} characters; shorten it to {max_characters}")));
+    }
+    Ok(text)
+}
+
+fn trigger(node: Node) -> Result<Trigger, Problem> {
+    let kinds = node.object(&["manual"], &["schedule", "events"])?;
+    kinds.get("manual").ok_or_else(|| node.expected(r#"{"manual": {}}"#))?.object(&[], &[])?;
+    Ok(Trigger::Manual)
+}
+
+fn sinks(fields: &Object) -> Result<Vec<DigestGrant>, Problem> {
+    let mut digests: Vec<DigestGrant> = Vec::new();
+    for node in fields.list("sinks", Ok)? {
+        if let Some(kind) = node.entries()?.iter().find(|entry| entry.name == "kind") {
+            return Err(match kind.value.string()?.as_str() {
+                name @ ("notice" | "wait" | "room") => {
+                    kind.value.unsupported(&format!("a `{name}` sink"))
+                }
+                _ => kind.value.problem("unknown kind; a digest sink is {agent, digest_max}"),
+            });
+        }
+        let sink = node.object(&["agent", "digest_max"], &["break_through", "status_group"])?;
+        let agent = agent(sink.required("agent")?)?;
+        if digests.iter().any(|earlier| earlier.agent == agent) {
+            return Err(node.problem(format!("agent `{agent}` already has a sink; keep only one")));
+        }
+        let digest_max = sink.required("digest_max")?.choice(&DigestAction::NAMED)?;
+        digests.push(DigestGrant { agent, digest_max });
+    }
+    Ok(digests)
+}
+
+/// A string that is not one of the placeholders of packages, templates and audiences.
+pub(super) fn literal(node: Node) -> Result<String, Problem> {
+    let text = node.string()?;
+    if text == "$self" || text == "$audience" || text.starts_with("$params.") {
+        return Err(node.unsupported(&format!("`{text}`")));
+    }
+    Ok(text)
+}
+
+fn agent(node: Node) -> Result<String, Problem> {
+    Some(literal(node)?).filter(|name| is_agent_name(name)).ok_or_else(|| {
+        node.expected("an agent's name: 1 to 128 ASCII letters, digits, `-`, `_` and `.`")
+    })
+}
+
+fn root(node: Node) -> Result<String, Problem> {
+    let path = literal(node)?;
+    let first = path.split('/').next();
+    if path.is_empty() || !matches!(first, Some("" | "~" | ".")) || path.contains('\0') {
+        return Err(node.expected("a path that starts with `/`, `~/` or `./`"));
+    }
+    if path.contains('*') {
+        return Err(
+            node.problem("a root takes no wildcards; name the folder, which covers all in it")
+        );
+    }
+    Ok(path)
+}
+
+fn duration_up_to(node: Node, max_ms: u64) -> Result<u64, Problem> {
+    Some(node.duration_ms()?)
+        .filter(|ms| (1..=max_ms).contains(ms))
+        .ok_or_else(|| node.expected(format!("a duration from 1s to {}", duration::format(max_ms))))
+}
+
+fn limits(fields: &Object) -> Result<Limits, Problem> {
+    let limits =
+        fields.section("limits", &["calls_per_run", "cpu", "memory_mb"], &["runs_per_minute"])?;
+    let calls_per_run = limits.optional("calls_per_run", |node| node.integer(1..=1_000_000))?;
+    let cpu_ms = limits.optional("cpu", |node| duration_up_to(node, MAX_CPU_MS))?;
+    let memory_mb = limits.optional("memory_mb", |node| node.integer(1..=1_024))?;
+    Ok(Limits {
+        calls_per_run: calls_per_run.unwrap_or(Limits::DEFAULT.calls_per_run),
+        cpu_ms: cpu_ms.unwrap_or(Limits::DEFAULT.cpu_ms),
+        memory_mb: memory_mb.unwrap_or(Limits::DEFAULT.memory_mb),
+    })
+}

@@ -57,23 +57,37 @@ impl Json {
         self.0.get()
     }
 
+    /// Whether two values differ in nothing but white space.
+    pub fn is_like(&self, other: &Json) -> bool {
+        let tokens =
+            |text| lex(text).filter(|(byte, quoted)| *quoted || !byte.is_ascii_whitespace());
+        tokens(self.text()).eq(tokens(other.text()))
+    }
+
     pub fn read<'a, T: Deserialize<'a>>(&'a self) -> serde_json::Result<T> {
         serde_json::from_str(self.text())
     }
 }
 
+/// Each byte of JSON text, and whether it is part of a string.
+fn lex(text: &str) -> impl Iterator<Item = (u8, bool)> {
+    let (mut quoted, mut escaped) = (false, false);
+    text.bytes().map(move |byte| {
+        quoted ^= byte == b'"' && !escaped;
+        escaped = byte == b'\\' && !escaped;
+        (byte, quoted)
+    })
+}
+
 fn depth(text: &str) -> usize {
-    let (mut depth, mut deepest, mut quoted) = (0_usize, 0, false);
-    let mut bytes = text.bytes();
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'"' => quoted = !quoted,
-            b'\\' => drop(bytes.next()),
-            b'[' | b'{' if !quoted => {
+    let (mut depth, mut deepest) = (0_usize, 0);
+    for token in lex(text) {
+        match token {
+            (b'[' | b'{', false) => {
                 depth += 1;
                 deepest = deepest.max(depth);
             }
-            b']' | b'}' if !quoted => depth = depth.saturating_sub(1),
+            (b']' | b'}', false) => depth = depth.saturating_sub(1),
             _ => {}
         }
     }
@@ -143,6 +157,13 @@ mod tests {
         assert!(matches!(Json::parse(&nested(129)), Err(JsonError::TooDeep)));
         assert!(Json::parse(&format!(r#"["\"{}"]"#, "[{".repeat(200))).is_ok());
         assert!(Json::parse(&format!("[{}]", vec![nested(100); 3].join(","))).is_ok());
+    }
+
+    #[test]
+    fn white_space_counts_only_within_strings() {
+        let json = |text| Json::parse(text).unwrap();
+        assert!(json(r#"{"a\\": [1, "b c"]}"#).is_like(&json(r#"{"a\\":[1,"b c"]}"#)));
+        assert!(!json(r#"["\" c"]"#).is_like(&json(r#"["\"c"]"#)));
     }
 
     #[test]

@@ -1,1 +1,16 @@
-//! The seams, and the driver that joins core, store, workers and hosts through them.
+//! The seams, and the one driver that joins core, store, workers and hosts through them.
+//!
+//! Everything in this crate runs unchanged in the simulator.
+
+mod desk;
+mod driver;
+mod handle;
+mod ledger;
+pub mod ops;
+pub mod seams;
+pub mod views;
+mod waiters;
+mod workers;
+
+pub use driver::{Driver, Mode};
+pub use handle::{Handle, Inputs, channel};

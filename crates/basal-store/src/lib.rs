@@ -1,1 +1,170 @@
-//! basal's durable state in SQLite.
+//! basal's durable state in SQLite: applies the core's changes, answers queries, migrates.
+//!
+//! No SQL leaves this crate.
+
+mod apply;
+mod columns;
+mod error;
+mod journal;
+mod open;
+mod queries;
+mod snapshot;
+
+use std::mem;
+
+use basal_core::Change;
+use rusqlite::Connection;
+
+pub use error::StoreError;
+pub use open::{Disk, FileDisk};
+pub use queries::{RunFilter, StatusLine, StoredRun};
+
+use journal::Chains;
+
+pub type Result<T> = std::result::Result<T, StoreError>;
+
+/// What a commit must survive.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Durability {
+    /// The death of this process.
+    Written,
+    /// A power cut, as must every commit before it.
+    Synced,
+}
+
+/// Proof that every change staged so far is committed. Only [`Store::commit`] makes one.
+#[derive(Debug)]
+pub struct Commit {
+    durability: Durability,
+}
+
+impl Commit {
+    pub fn durability(&self) -> Durability {
+        self.durability
+    }
+}
+
+/// An open store. Queries see staged changes. After any error it does nothing more, because what
+/// the disk holds is then unknown: drop it and open it again.
+pub struct Store {
+    db: Connection,
+    chains: Chains,
+    staged: Vec<Change>,
+    uptime: u64,
+    /// What SQLite will give the next commit, or the open one.
+    durability: Durability,
+    unsynced: bool,
+    failure: Option<StoreError>,
+}
+
+impl Store {
+    /// The uptime of the last commit.
+    pub fn uptime(&self) -> u64 {
+        self.uptime
+    }
+
+    /// Moves `changes`, decided at `uptime`, into the next commit.
+    pub fn stage(&mut self, uptime: u64, changes: &mut Vec<Change>) {
+        if !changes.is_empty() {
+            self.uptime = uptime;
+            self.staged.append(changes);
+        }
+    }
+
+    pub fn commit(&mut self, durability: Durability) -> Result<Commit> {
+        self.guarded(|store| {
+            store.apply_staged(durability)?;
+            if !store.db.is_autocommit() {
+                store.finish_transaction()?;
+            }
+            // SQLite fixes a transaction's durability at its start, which a query may have forced.
+            if durability == Durability::Synced && store.unsynced {
+                store.begin(Durability::Synced)?;
+                store.finish_transaction()?;
+            }
+            Ok(Commit { durability })
+        })
+    }
+
+    /// The error that stopped the store, if one has.
+    pub fn health(&self) -> Result<()> {
+        self.failure.clone().map_or(Ok(()), Err)
+    }
+
+    /// Stops the store because what it holds makes no sense.
+    pub fn condemn(&mut self, what: String) -> StoreError {
+        self.failure.insert(StoreError::Corrupt(what)).clone()
+    }
+
+    /// Closes a healthy store so that it is one file. Dropping it instead writes nothing.
+    pub fn close(mut self) -> Result<()> {
+        self.commit(Durability::Written)?;
+        open::close(self.db)
+    }
+
+    fn begin(&mut self, durability: Durability) -> Result<()> {
+        if mem::replace(&mut self.durability, durability) != durability {
+            // Never OFF, which skips the syncs around a checkpoint too.
+            self.db.execute_batch(match durability {
+                Durability::Written => "PRAGMA synchronous = NORMAL",
+                Durability::Synced => "PRAGMA synchronous = FULL",
+            })?;
+        }
+        self.execute("BEGIN", []).map(drop)
+    }
+
+    fn apply_staged(&mut self, durability: Durability) -> Result<()> {
+        if self.db.is_autocommit() && !self.staged.is_empty() {
+            self.begin(durability)?;
+        }
+        let mut staged = mem::take(&mut self.staged);
+        staged.drain(..).try_for_each(|change| self.apply(change))?;
+        self.staged = staged;
+        Ok(())
+    }
+
+    fn finish_transaction(&mut self) -> Result<()> {
+        // Journal rows carry the uptime, which spares most commits a page.
+        if !self.chains.finish(&self.db, self.uptime)? {
+            self.execute("UPDATE meta SET commits = commits + 1, uptime = ?", [self.uptime])?;
+        }
+        self.execute("COMMIT", [])?;
+        self.unsynced = self.durability == Durability::Written;
+        Ok(())
+    }
+
+    /// Runs a query that sees every staged change.
+    fn query<T>(&mut self, query: impl FnOnce(&mut Store) -> Result<T>) -> Result<T> {
+        self.guarded(|store| {
+            store.apply_staged(Durability::Written)?;
+            query(store)
+        })
+    }
+
+    fn guarded<T>(&mut self, work: impl FnOnce(&mut Store) -> Result<T>) -> Result<T> {
+        self.health()?;
+        work(self).inspect_err(|error| self.failure = Some(error.clone()))
+    }
+
+    fn execute(&self, sql: &str, params: impl rusqlite::Params) -> Result<usize> {
+        Ok(self.db.prepare_cached(sql)?.execute(params)?)
+    }
+
+    fn rows<T>(
+        &self,
+        sql: &str,
+        params: impl rusqlite::Params,
+        read: impl FnMut(&rusqlite::Row) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        self.db.prepare_cached(sql)?.query_and_then(params, read)?.collect()
+    }
+
+    fn row<T>(
+        &self,
+        sql: &str,
+        params: impl rusqlite::Params,
+        read: impl FnMut(&rusqlite::Row) -> Result<T>,
+    ) -> Result<Option<T>> {
+        self.db.prepare_cached(sql)?.query_and_then(params, read)?.next().transpose()
+    }
+}

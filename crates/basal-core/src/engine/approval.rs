@@ -1,0 +1,186 @@
+//! Installing a version, and the operator's decision on it.
+
+use std::sync::Arc;
+
+use super::{Core, Flow, Install};
+use crate::calls::Grants;
+use crate::{
+    Card, Change, Code, Failure, FlowNumber, FlowRow, InstallRow, InstallState, Now, Subject,
+};
+
+/// A version that someone wants installed.
+#[derive(Debug)]
+pub struct Submission {
+    pub code: Code,
+    pub grants: Grants,
+    /// The agent that sent it; none for the operator.
+    pub author: Option<String>,
+    /// The flow's earlier installs with the same version number, newest first.
+    pub earlier: Vec<InstallRow>,
+    /// Ask again even if the operator has rejected exactly this.
+    pub ask_again: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Installed {
+    pub card_id: String,
+    pub state: InstallState,
+    pub new: bool,
+}
+
+impl Core {
+    pub fn install(&mut self, now: Now, submission: Submission) -> Result<Installed, Failure> {
+        if let Some(known) = self.known_install(&submission)? {
+            return Ok(Installed {
+                card_id: known.card_id.clone(),
+                state: known.state,
+                new: false,
+            });
+        }
+        let Submission { code, grants, author, .. } = submission;
+        let flow = self.flow_or_new(&grants.manifest.id, author);
+        self.close_pending(flow, InstallState::Stale);
+
+        self.last.install += 1;
+        let number = self.last.install;
+        let card_id = format!("c{number}-{:012x}", self.tag);
+        let row = InstallRow {
+            number,
+            flow,
+            version: grants.manifest.version,
+            code_hash: code.hash.clone(),
+            binding: grants.binding.clone(),
+            card_id: card_id.clone(),
+            state: InstallState::Pending,
+        };
+        let install = Install {
+            number,
+            flow,
+            code_hash: code.hash.clone(),
+            card_id: card_id.clone(),
+            grants,
+        };
+        let subject = Subject::Approval { install: number };
+        self.out.changes.extend([
+            Change::CodeSaved(code),
+            Change::InstallSaved(row),
+            Change::CardRaised(Card { id: card_id.clone(), flow, raised_at: now.wall, subject }),
+        ]);
+        self.flow_mut(flow).pending = Some(Arc::new(install));
+        self.save_flow(flow);
+        Ok(Installed { card_id, state: InstallState::Pending, new: true })
+    }
+
+    /// Approves the pending install if it is the one the operator saw: these bytes and, if given,
+    /// this card. Gives the approved install.
+    pub fn approve(
+        &mut self,
+        now: Now,
+        flow_id: &str,
+        code_hash: &str,
+        card_id: Option<&str>,
+    ) -> Result<Arc<Install>, Failure> {
+        let flow = self.flow(flow_id)?;
+        let seen = |install: &Arc<Install>| {
+            install.code_hash == code_hash && card_id.is_none_or(|id| id == install.card_id)
+        };
+        let Some(install) = flow.pending.clone().filter(seen) else {
+            return flow.approved.clone().filter(seen).ok_or_else(|| not_pending(flow));
+        };
+        let number = install.flow;
+        self.close_pending(number, InstallState::Approved);
+        if let Some(replaced) = self.flow_mut(number).approved.replace(install.clone()) {
+            let (install, state) = (replaced.number, InstallState::Stale);
+            self.out.changes.push(Change::InstallDecided { install, state });
+        }
+        self.save_flow(number);
+        self.fill_slots(now, number);
+        Ok(install)
+    }
+
+    pub fn reject(&mut self, flow_id: &str) -> Result<Arc<Install>, Failure> {
+        let flow = self.flow(flow_id)?;
+        let install = flow.pending.clone().ok_or_else(|| not_pending(flow))?;
+        self.close_pending(install.flow, InstallState::Rejected);
+        self.save_flow(install.flow);
+        Ok(install)
+    }
+
+    /// The install that already stands for this submission, if no new card is called for.
+    fn known_install<'a>(
+        &self,
+        submission: &'a Submission,
+    ) -> Result<Option<&'a InstallRow>, Failure> {
+        let Submission { code, grants, author, earlier, ask_again } = submission;
+        let (id, version) = (&grants.manifest.id, grants.manifest.version);
+        let Ok(flow) = self.flow(id) else { return Ok(None) };
+        if author.is_some() && *author != flow.row.owner {
+            let message = format!("the flow id {id:?} belongs to someone else; choose another");
+            return Err(Failure::new("flow_id_taken", message));
+        }
+        if earlier.iter().any(|row| row.code_hash != code.hash) {
+            let message = format!(
+                "version {version} of {id} was installed with other bytes; raise `version` in the \
+                 manifest, or pass --bump"
+            );
+            return Err(Failure::new("version_conflict", message));
+        }
+        let same = earlier.iter().find(|row| row.binding == grants.binding);
+        let approved = flow.approved.as_ref().map_or(0, |install| install.grants.manifest.version);
+        if version < approved {
+            return same.map(Some).ok_or_else(|| {
+                let message = format!(
+                    "version {approved} of {id} is approved, so version {version} cannot be; raise \
+                     `version` in the manifest, or pass --bump"
+                );
+                Failure::new("version_conflict", message)
+            });
+        }
+        Ok(same.filter(|row| match row.state {
+            InstallState::Pending | InstallState::Approved => true,
+            InstallState::Rejected => !ask_again,
+            InstallState::Stale => false,
+        }))
+    }
+
+    fn flow_or_new(&mut self, id: &str, owner: Option<String>) -> FlowNumber {
+        *self.flow_numbers.entry(id.to_owned()).or_insert_with(|| {
+            self.last.flow += 1;
+            let number = self.last.flow;
+            let row = FlowRow { number, id: id.to_owned(), owner, approved: None, pending: None };
+            self.flows.insert(number, Flow::new(row));
+            number
+        })
+    }
+
+    fn close_pending(&mut self, flow: FlowNumber, state: InstallState) {
+        if let Some(pending) = self.flow_mut(flow).pending.take() {
+            self.out.changes.extend([
+                Change::InstallDecided { install: pending.number, state },
+                Change::CardClosed { card_id: pending.card_id.clone() },
+            ]);
+        }
+    }
+
+    pub(super) fn save_flow(&mut self, number: FlowNumber) {
+        let flow = self.flow_mut(number);
+        flow.row.approved = flow.approved.as_ref().map(|install| install.number);
+        flow.row.pending = flow.pending.as_ref().map(|install| install.number);
+        let row = flow.row.clone();
+        self.out.changes.push(Change::FlowSaved(row));
+    }
+}
+
+fn not_pending(flow: &Flow) -> Failure {
+    let id = &flow.row.id;
+    match &flow.pending {
+        None => Failure::new("stale", format!("{id} has no version that waits for a decision")),
+        Some(_) => Failure::new(
+            "hash_mismatch",
+            format!(
+                "that is not the version of {id} that waits for approval; install it again and \
+                 read its card"
+            ),
+        ),
+    }
+}

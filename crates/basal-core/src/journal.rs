@@ -1,0 +1,226 @@
+//! A run's durable record, and what follows from it.
+//!
+//! Outcomes reach the script in the order they stand here, one at a time. So the journal is also
+//! the mailbox: whatever an activation has not been sent yet is the mail.
+//!
+//! Records are stored in postcard, which numbers variants and fields by their order. Add a variant
+//! at the end, and never change one that was released.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::calls::Class;
+use crate::{Failure, Json, Outcome, Position, RunState};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    /// Unix milliseconds, never less than the entry before.
+    pub at: i64,
+    pub record: Record,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Record {
+    Admitted {
+        trigger: Json,
+        seed: [u8; 16],
+    },
+    Activated,
+    /// The next call, whose position is the number of intents before it.
+    Intent {
+        call: Call,
+        class: Class,
+        phase: Phase,
+    },
+    /// An open call is in a new phase.
+    Moved {
+        position: Position,
+        phase: Phase,
+    },
+    /// The operator said that an unknown call never arrived. It is held for its next attempt.
+    NotApplied {
+        position: Position,
+    },
+    Outcome {
+        position: Position,
+        outcome: Outcome,
+    },
+    /// A call closed with nothing for the script.
+    Cancelled {
+        position: Position,
+    },
+    Note {
+        kind: NoteKind,
+        text: String,
+    },
+    /// How the run will end, once its effects have settled.
+    Ending(End),
+}
+
+/// What the script asked for, exactly.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    pub op: Arc<str>,
+    pub args: Json,
+}
+
+/// Where an open call stands.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Phase {
+    /// Its outcome is in the same commit.
+    Local,
+    Timer {
+        due: i64,
+    },
+    /// It has provably not left.
+    Held,
+    /// It may have left.
+    Sent,
+    /// Its write is on disk under a temporary name, and may have been renamed.
+    Staged,
+    /// It waits for the operator.
+    Unknown {
+        reason: String,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NoteKind {
+    Debug,
+    Info,
+    Warn,
+    Error,
+    StepBegan,
+    StepEnded,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum End {
+    Returned(Json),
+    Threw(Failure),
+    /// basal ended it: a deadline, a budget, a replay that went another way.
+    Stopped(Failure),
+    Cancelled(Failure),
+}
+
+impl End {
+    /// A script that ends by itself still wants the effects it asked for. One that was stopped
+    /// sends nothing more.
+    pub fn is_stop(&self) -> bool {
+        matches!(self, End::Stopped(_) | End::Cancelled(_))
+    }
+
+    pub fn state(&self) -> RunState {
+        match self {
+            End::Returned(_) => RunState::Succeeded,
+            End::Threw(_) | End::Stopped(_) => RunState::Failed,
+            End::Cancelled(_) => RunState::Cancelled,
+        }
+    }
+
+    pub fn into_outcome(self) -> Outcome {
+        match self {
+            End::Returned(value) => Ok(value),
+            End::Threw(error) | End::Stopped(error) | End::Cancelled(error) => Err(error),
+        }
+    }
+}
+
+/// An entry that cannot follow the ones before it.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("the journal speaks of call {0} out of turn")]
+pub struct OutOfOrder(pub Position);
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct OpenCall {
+    pub call: Call,
+    pub class: Class,
+    pub phase: Phase,
+    pub attempt: u32,
+    /// When this attempt may first have left.
+    pub sent_at: Option<i64>,
+}
+
+/// The sum of a run's entries. Live runs and recovered ones both get here through [`Self::apply`].
+#[derive(Debug, Default)]
+pub(crate) struct Journal {
+    pub calls: Position,
+    pub notes: u32,
+    /// The text held by all entries, which a replay has to load.
+    pub bytes: usize,
+    pub last_at: i64,
+    pub open: BTreeMap<Position, OpenCall>,
+    pub timers: BTreeSet<(i64, Position)>,
+    pub unknown: BTreeSet<Position>,
+    pub end: Option<End>,
+}
+
+impl Journal {
+    pub fn apply(&mut self, entry: &Entry) -> Result<(), OutOfOrder> {
+        self.last_at = entry.at;
+        match &entry.record {
+            Record::Admitted { .. } | Record::Activated => {}
+            Record::Intent { call, class, phase } => {
+                self.bytes += call.op.len() + call.args.text().len();
+                let (call, class, phase) = (call.clone(), *class, phase.clone());
+                self.put(self.calls, OpenCall { call, class, phase, attempt: 1, sent_at: None });
+                self.calls += 1;
+            }
+            Record::Moved { position, phase } => {
+                let open = self.take(*position)?;
+                if matches!(open.phase, Phase::Unknown { .. }) {
+                    return Err(OutOfOrder(*position));
+                }
+                self.put(*position, OpenCall { phase: phase.clone(), ..open });
+            }
+            Record::NotApplied { position } => {
+                let open = self.take(*position)?;
+                if !matches!(open.phase, Phase::Unknown { .. }) {
+                    return Err(OutOfOrder(*position));
+                }
+                let attempt = open.attempt + 1;
+                self.put(*position, OpenCall { phase: Phase::Held, attempt, ..open });
+            }
+            Record::Outcome { position, outcome } => {
+                self.take(*position)?;
+                self.bytes += match outcome {
+                    Ok(value) => value.text().len(),
+                    Err(error) => error.message.len(),
+                };
+            }
+            Record::Cancelled { position } => drop(self.take(*position)?),
+            Record::Note { text, .. } => {
+                self.notes += 1;
+                self.bytes += text.len();
+            }
+            Record::Ending(end) => self.end = Some(end.clone()),
+        }
+        Ok(())
+    }
+
+    pub fn next_timer(&self) -> Option<(i64, Position)> {
+        self.timers.first().copied()
+    }
+
+    fn put(&mut self, position: Position, mut open: OpenCall) {
+        match open.phase {
+            Phase::Timer { due } => drop(self.timers.insert((due, position))),
+            Phase::Unknown { .. } => drop(self.unknown.insert(position)),
+            Phase::Sent => open.sent_at = Some(self.last_at),
+            Phase::Local | Phase::Held | Phase::Staged => {}
+        }
+        self.open.insert(position, open);
+    }
+
+    fn take(&mut self, position: Position) -> Result<OpenCall, OutOfOrder> {
+        let open = self.open.remove(&position).ok_or(OutOfOrder(position))?;
+        if let Phase::Timer { due } = open.phase {
+            self.timers.remove(&(due, position));
+        }
+        self.unknown.remove(&position);
+        Ok(open)
+    }
+}

@@ -1,0 +1,186 @@
+//! One run's state machine.
+//!
+//! Every input is a method of [`Step`] that records what happened. [`Step::advance`] then does
+//! whatever has become possible, so no input has to know what it unblocks.
+
+mod flights;
+mod local;
+mod remote;
+mod script;
+
+use std::sync::Arc;
+
+pub use local::KvFound;
+pub(crate) use remote::not_unknown;
+pub use remote::{Fate, Verdict};
+pub use script::Report;
+
+use crate::journal::{End, Entry, Journal, OutOfOrder, Phase, Record};
+use crate::time::earlier;
+use crate::{
+    Alarm, Change, Delivery, Effect, Failure, Install, Now, Order, Outcome, Output, Position,
+    RunId, RunState, Status,
+};
+use flights::Flights;
+use script::{History, Script};
+
+/// What a run needs in memory while something is happening to it.
+#[derive(Debug)]
+pub(crate) struct Live {
+    journal: Journal,
+    /// The whole journal as a replay needs it, from a read until the end of that step.
+    history: Option<History>,
+    flights: Flights,
+    script: Script,
+}
+
+impl Live {
+    pub fn from_entries(entries: &[Entry], state: RunState) -> Result<Live, OutOfOrder> {
+        let mut journal = Journal::default();
+        entries.iter().try_for_each(|entry| journal.apply(entry))?;
+        // A run is stored as waiting only once its script has seen every outcome.
+        let script = Script::Absent { has_mail: state != RunState::Waiting };
+        Ok(Live { journal, history: History::of(entries), flights: Flights::default(), script })
+    }
+
+    pub fn is_halted(&self) -> bool {
+        !self.journal.unknown.is_empty() && !self.flights.any_flying()
+    }
+
+    /// Until when a waiting run keeps its activation.
+    pub fn lingers_until(&self) -> Option<u64> {
+        self.script.lingers_until()
+    }
+
+    pub fn has_activation(&self) -> bool {
+        matches!(self.script, Script::Active(_))
+    }
+}
+
+/// What a run may do now, as its flow and the process allow.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Pace {
+    /// Nobody asked for this flow. Its runs' deadlines stand still.
+    Asleep,
+    /// Replies are recorded, and nothing new begins.
+    Draining,
+    Going,
+}
+
+/// One run, for the length of one input.
+pub(crate) struct Step<'a> {
+    pub id: RunId,
+    pub install: &'a Arc<Install>,
+    pub status: &'a mut Status,
+    pub live: &'a mut Live,
+    pub pace: Pace,
+    pub now: Now,
+    pub activations: &'a mut u64,
+    pub out: &'a mut Output,
+}
+
+impl Step<'_> {
+    /// Does all that can be done now. Gives the run's end, once it has one and nothing is open.
+    pub fn advance(&mut self) -> Option<End> {
+        if self.status.deadline.at().is_some_and(|at| at <= self.now.uptime) {
+            let seconds = self.install.grants.manifest.deadline_ms / 1000;
+            let message = format!(
+                "the run passed its deadline of {seconds}s; raise `deadline` in the manifest"
+            );
+            self.end(End::Stopped(Failure::new("deadline", message)));
+        }
+        self.check_flights();
+        self.launch();
+        while let Some((due, position)) = self.live.journal.next_timer()
+            && due <= self.now.wall
+            && self.may_begin()
+        {
+            self.settle(position, Ok(crate::Json::null()));
+        }
+        if self.live.journal.open.is_empty() && self.live.journal.end.is_some() {
+            return self.live.journal.end.take();
+        }
+        self.tend_script();
+        self.live.history = None;
+
+        self.status.state = self.state();
+        let waiting = self.status.state == RunState::Waiting;
+        self.status.wake_at =
+            self.live.journal.next_timer().filter(|_| waiting).map(|(due, _)| due);
+        if self.live.is_halted() {
+            self.out.effects.push(Effect::Halted);
+        }
+        None
+    }
+
+    /// When the run next needs [`Self::advance`], apart from its deadline.
+    pub fn alarm(&self) -> Alarm {
+        let timer = self.live.journal.next_timer().filter(|_| self.may_begin());
+        let uptime = earlier(self.live.flights.next_alarm(), self.live.lingers_until());
+        Alarm { wall: timer.map(|(due, _)| due), uptime }
+    }
+
+    /// Whether the deadline has anything left to stop.
+    pub fn is_stopped(&self) -> bool {
+        self.live.journal.end.as_ref().is_some_and(End::is_stop)
+    }
+
+    /// Begins the run's end. A stop overrules the script's own end; nothing overrules a stop.
+    pub fn end(&mut self, end: End) {
+        if self.is_stopped() {
+            return;
+        }
+        self.release();
+        while let Some((_, position)) = self.live.journal.next_timer() {
+            self.record(Record::Cancelled { position });
+        }
+        self.cancel_queries();
+        if self.live.journal.open.is_empty() {
+            // The run's own row is about to hold it.
+            self.live.journal.end = Some(end);
+        } else {
+            self.record(Record::Ending(end));
+        }
+    }
+
+    fn state(&self) -> RunState {
+        let Live { journal, script, .. } = &*self.live;
+        if !journal.unknown.is_empty() {
+            RunState::NeedsReconcile
+        } else if script.is_idle() && self.only_waits() {
+            RunState::Waiting
+        } else {
+            RunState::Running
+        }
+    }
+
+    fn only_waits(&self) -> bool {
+        self.live.journal.open.len() == self.live.journal.timers.len()
+    }
+
+    fn may_begin(&self) -> bool {
+        self.pace == Pace::Going && self.live.journal.unknown.is_empty()
+    }
+
+    fn record(&mut self, record: Record) {
+        let entry = Entry { at: self.now.wall.max(self.live.journal.last_at), record };
+        self.live.journal.apply(&entry).expect("the core records only what can follow");
+        if let Some(history) = &mut self.live.history {
+            history.push(&entry);
+        }
+        self.out.changes.push(Change::Journaled { run: self.id.number, entry });
+    }
+
+    fn move_to(&mut self, position: Position, phase: Phase) {
+        self.record(Record::Moved { position, phase });
+    }
+
+    /// Closes a call and puts its outcome in the mailbox.
+    fn settle(&mut self, position: Position, outcome: Outcome) {
+        self.record(Record::Outcome { position, outcome: outcome.clone() });
+        if let Some(activation) = self.live.script.take_mail() {
+            let delivery = Delivery { position, at: self.live.journal.last_at, outcome };
+            self.out.orders.push(Order::Deliver(activation, delivery));
+        }
+    }
+}

@@ -1,0 +1,298 @@
+//! Calls that leave the process: sending them, trying again where their class allows, and what
+//! happens when they are left without an outcome.
+
+use super::Step;
+use super::flights::{Flight, Leg};
+use crate::calls::{Action, Class, Dispatch, Remote, Reply, authorize};
+use crate::journal::{Call, Phase, Record};
+use crate::{CallId, Card, Change, Effect, Failure, Json, Position, Subject};
+
+/// How long a receiver is trusted to remember a key.
+const KEY_LIFE_MS: u64 = 3_600_000;
+
+/// A host keeps its own time and can tell more about a timeout, so it gets this much longer.
+const HOST_GRACE_MS: u64 = 5_000;
+
+const FIRST_BACKOFF_MS: u64 = 100;
+
+/// What this process remembers of a call from before its store was reopened.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Fate {
+    /// Its commit was never confirmed, so it was never handed to a host.
+    Unsent,
+    /// A host has it.
+    Flying,
+    /// A host replied, and the record of that may have been lost.
+    Replied(Reply),
+}
+
+/// The operator's word on an unknown outcome.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Verdict {
+    /// It happened, with this result.
+    Applied(Json),
+    /// It never arrived: send it again.
+    NotApplied,
+    /// Reject it in the script.
+    Fail,
+}
+
+impl Step<'_> {
+    pub(super) fn issue_remote(&mut self, call: Call, remote: Remote) {
+        let flights = &self.live.flights;
+        let class = remote.class;
+        let flight = Flight::new(remote, false);
+        if self.may_begin() && flights.has_room() && flights.first_ready().is_none() {
+            let position = self.intend(call, class, Phase::Sent);
+            self.dispatch(position, flight);
+        } else {
+            let position = self.intend(call, class, Phase::Held);
+            self.live.flights.put(position, flight, Leg::Ready);
+        }
+    }
+
+    /// Takes up the remote calls of a journal that was just loaded.
+    pub fn recover(&mut self, mut fate: impl FnMut(CallId) -> Option<Fate>) {
+        let open: Vec<Position> = self.live.journal.open.keys().copied().collect();
+        for position in open {
+            let in_doubt = match self.live.journal.open[&position].phase {
+                Phase::Held => false,
+                Phase::Sent | Phase::Staged => true,
+                Phase::Local | Phase::Timer { .. } | Phase::Unknown { .. } => continue,
+            };
+            let Some(remote) = self.rebuild(position) else { continue };
+            let flight = Flight::new(remote, in_doubt);
+            match (fate(self.call_id(position)), flight.remote.class) {
+                _ if !in_doubt => self.live.flights.put(position, flight, Leg::Ready),
+                (Some(Fate::Flying), _) => self.await_reply(position, flight),
+                (Some(Fate::Replied(reply)), class) => {
+                    // A mutation is only ever tried again when it has never left.
+                    let in_doubt = class != Class::Mutation;
+                    self.await_reply(position, Flight { in_doubt, ..flight });
+                    self.replied(self.call_id(position), reply);
+                }
+                (Some(Fate::Unsent), Class::Mutation) => {
+                    self.move_to(position, Phase::Held);
+                    self.live.flights.put(position, Flight::new(flight.remote, false), Leg::Ready);
+                }
+                // The first send may have landed, and the receiver cannot spot a repeat.
+                (None, Class::Mutation) => {
+                    let reason = "basal stopped before the answer was recorded";
+                    self.give_up(position, flight.remote.reject_unknown, reason);
+                }
+                _ => self.live.flights.put(position, flight, Leg::Ready),
+            }
+        }
+    }
+
+    pub fn replied(&mut self, call: CallId, reply: Reply) {
+        let position = call.position;
+        if !self.live.flights.is_flying(position) || self.call_id(position) != call {
+            return;
+        }
+        let Some((mut flight, _)) = self.live.flights.take(position) else { return };
+        let class = flight.remote.class;
+        let may_retry = flight.failures < flight.remote.retries;
+        match reply {
+            Reply::Done(outcome) => self.settle(position, outcome),
+            Reply::Staged => {
+                self.move_to(position, Phase::Staged);
+                self.live.flights.put(position, Flight::new(flight.remote, true), Leg::Ready);
+            }
+            Reply::Busy { retry_after_ms, last } => {
+                let left_ms = self.status.deadline.left_ms(self.now.uptime);
+                let in_time = retry_after_ms.is_none_or(|wait| wait < left_ms);
+                if class == Class::Query && may_retry && in_time {
+                    self.rest(position, flight, retry_after_ms);
+                } else {
+                    self.settle(position, last);
+                }
+            }
+            Reply::NeverSent(error) if !flight.in_doubt => {
+                if may_retry {
+                    self.move_to(position, Phase::Held);
+                    self.rest(position, flight, None);
+                } else {
+                    self.settle(position, Err(error));
+                }
+            }
+            Reply::NeverSent(error) | Reply::Unknown(error) => {
+                flight.in_doubt = true;
+                match class {
+                    Class::Query | Class::Keyed if may_retry => self.rest(position, flight, None),
+                    Class::Query => self.settle(position, Err(error)),
+                    _ => self.give_up(position, flight.remote.reject_unknown, &error.message),
+                }
+            }
+        }
+    }
+
+    pub fn reconcile(&mut self, call: CallId, verdict: Verdict) -> Result<(), Failure> {
+        let CallId { run, position, attempt } = call;
+        if !self.live.journal.unknown.contains(&position) {
+            return Err(not_unknown(call));
+        }
+        let latest = self.call_id(position).attempt;
+        if attempt != latest {
+            let message = format!(
+                "call {position} of run {run} is on attempt {latest}, not {attempt}; check whether \
+                 that attempt arrived, then give your verdict with `--attempt {latest}`"
+            );
+            return Err(Failure::new("stale", message));
+        }
+        self.out.changes.push(Change::CardClosed { card_id: card_id(call) });
+        match verdict {
+            Verdict::Applied(result) => self.settle(position, Ok(result)),
+            Verdict::Fail => {
+                let message = "the outcome is unknown, and the operator chose to fail the call";
+                self.settle(position, Err(Failure::new("outcome_unknown", message)));
+            }
+            Verdict::NotApplied => {
+                self.record(Record::NotApplied { position });
+                if let Some(remote) = self.rebuild(position) {
+                    self.live.flights.put(position, Flight::new(remote, false), Leg::Ready);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends the rests that are over, and gives up on hosts that have gone silent.
+    pub(super) fn check_flights(&mut self) {
+        while let Some(position) = self.live.flights.overdue(self.now.uptime) {
+            if self.live.flights.is_flying(position) {
+                let call = self.call_id(position);
+                self.out.effects.push(Effect::Abandon(call));
+                self.replied(
+                    call,
+                    Reply::Unknown(Failure::new("timeout", "no answer came in time")),
+                );
+            } else if let Some((flight, _)) = self.live.flights.take(position) {
+                self.live.flights.put(position, flight, Leg::Ready);
+            }
+        }
+    }
+
+    /// Sends the calls that are ready, as far as there is room.
+    pub(super) fn launch(&mut self) {
+        if self.is_stopped() {
+            self.ground();
+        }
+        while self.may_begin()
+            && self.live.flights.has_room()
+            && let Some(position) = self.live.flights.first_ready()
+            && let Some((flight, _)) = self.live.flights.take(position)
+        {
+            let open = &self.live.journal.open[&position];
+            let age = open.sent_at.map_or(0, |at| at.abs_diff(self.now.wall));
+            let remote = &flight.remote;
+            if open.phase == Phase::Held {
+                self.move_to(position, Phase::Sent);
+            } else if remote.class == Class::Keyed && remote.key_expires && age > KEY_LIFE_MS {
+                let reason = "it was first sent over an hour ago, and its key may have expired";
+                self.give_up(position, remote.reject_unknown, reason);
+                continue;
+            }
+            self.dispatch(position, flight);
+        }
+    }
+
+    /// Nobody will read a query's answer once the script is over.
+    pub(super) fn cancel_queries(&mut self) {
+        let open = self.live.journal.open.iter();
+        let queries: Vec<Position> =
+            open.filter(|(_, open)| open.class == Class::Query).map(|(at, _)| *at).collect();
+        for position in queries {
+            if let Some((_, Leg::Flying { .. })) = self.live.flights.take(position) {
+                self.out.effects.push(Effect::Abandon(self.call_id(position)));
+            }
+            self.record(Record::Cancelled { position });
+        }
+    }
+
+    /// A stopped run sends nothing more, except to finish a write that it has staged.
+    fn ground(&mut self) {
+        for position in self.live.flights.grounded() {
+            let phase = self.live.journal.open[&position].phase.clone();
+            if phase != Phase::Staged
+                && let Some((Flight { remote, .. }, _)) = self.live.flights.take(position)
+            {
+                if phase == Phase::Sent && remote.key_expires {
+                    let reason = "the run was stopped before an answer came";
+                    self.give_up(position, remote.reject_unknown, reason);
+                } else {
+                    self.record(Record::Cancelled { position });
+                }
+            }
+        }
+    }
+
+    fn dispatch(&mut self, position: Position, flight: Flight) {
+        let dispatch = Dispatch {
+            request: flight.remote.request.clone(),
+            class: flight.remote.class,
+            key: self.id.key(position),
+            staged: self.live.journal.open[&position].phase == Phase::Staged,
+            timeout_ms: flight.remote.timeout_ms,
+        };
+        self.out.effects.push(Effect::Dispatch(self.call_id(position), dispatch));
+        self.await_reply(position, flight);
+    }
+
+    fn await_reply(&mut self, position: Position, flight: Flight) {
+        let until = self.now.uptime + flight.remote.timeout_ms + HOST_GRACE_MS;
+        self.live.flights.put(position, flight, Leg::Flying { until });
+    }
+
+    fn rest(&mut self, position: Position, mut flight: Flight, wait_ms: Option<u64>) {
+        let wait_ms = wait_ms.unwrap_or(FIRST_BACKOFF_MS << flight.failures.min(8));
+        flight.failures += 1;
+        self.live.flights.put(position, flight, Leg::Resting { until: self.now.uptime + wait_ms });
+    }
+
+    /// An outcome that cannot be proved is never guessed.
+    fn give_up(&mut self, position: Position, reject: bool, reason: &str) {
+        if reject {
+            let message = format!("the call may or may not have happened: {reason}");
+            return self.settle(position, Err(Failure::new("outcome_unknown", message)));
+        }
+        self.move_to(position, Phase::Unknown { reason: reason.to_owned() });
+        let call = self.call_id(position);
+        let op = self.live.journal.open[&position].call.op.to_string();
+        self.out.changes.push(Change::CardRaised(Card {
+            id: card_id(call),
+            flow: self.install.flow,
+            raised_at: self.now.wall,
+            subject: Subject::Reconcile { call, op, reason: reason.to_owned() },
+        }));
+    }
+
+    /// Checks a journaled call against the manifest again, to get its request back. A later build
+    /// can refuse what an earlier one allowed; then the call is closed here.
+    fn rebuild(&mut self, position: Position) -> Option<Remote> {
+        let open = &self.live.journal.open[&position];
+        let refusal = match authorize(&self.install.grants, &open.call.op, &open.call.args) {
+            Ok(Action::Remote(remote)) if remote.class == open.class => return Some(remote),
+            Ok(_) => Failure::new("denied", "this build sends the call in another way"),
+            Err(refusal) => refusal,
+        };
+        if open.phase == Phase::Held || open.class == Class::Query {
+            self.settle(position, Err(refusal));
+        } else {
+            self.give_up(position, false, &refusal.message);
+        }
+        None
+    }
+
+    fn call_id(&self, position: Position) -> CallId {
+        CallId { run: self.id, position, attempt: self.live.journal.open[&position].attempt }
+    }
+}
+
+fn card_id(call: CallId) -> String {
+    format!("{}-{}", call.run.key(call.position), call.attempt)
+}
+
+pub(crate) fn not_unknown(CallId { run, position, .. }: CallId) -> Failure {
+    Failure::new("stale", format!("call {position} of run {run} does not wait for a verdict"))
+}

@@ -1,0 +1,289 @@
+//! A run's activations: starting them, checking their replay, and taking their calls.
+
+use std::collections::VecDeque;
+
+use super::Step;
+use crate::calls::{Action, Class, authorize};
+use crate::journal::{Call, End, Entry, NoteKind, Phase, Record};
+use crate::{Activation, ActivationId, Delivery, Failure, Json, Order, Position, Read};
+
+/// A replay loads the whole journal, so a journal has a size.
+const MAX_JOURNAL_BYTES: usize = 256 << 20;
+
+/// A worker stops well short of this. It is here for one that lies.
+const MAX_NOTES: u32 = 20_000;
+
+/// How long a waiting run keeps its activation: longer the more a replay would cost, so that the
+/// time spent replaying stays a small share of the time spent waiting.
+const LINGER_MS: u64 = 5_000;
+const LINGER_MS_PER_CALL: u64 = 100;
+
+/// What became of an activation.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Report {
+    Call(Call),
+    Clear(Position),
+    Note(NoteKind, String),
+    /// It has finished one turn: the start, or a delivery.
+    Idle,
+    Ended(End),
+    /// Its worker is gone, through no fault of the run.
+    Lost,
+}
+
+#[derive(Debug)]
+pub(super) enum Script {
+    /// `has_mail` is false only if a replay would end where the script already stood.
+    Absent {
+        has_mail: bool,
+    },
+    /// Its journal is being read for a replay.
+    Reading,
+    Active(Active),
+}
+
+#[derive(Debug)]
+pub(super) struct Active {
+    id: ActivationId,
+    turns_owed: usize,
+    /// The journal's calls that the script has yet to issue again.
+    expected: VecDeque<Call>,
+    notes: u32,
+    lingers_until: Option<u64>,
+}
+
+impl Script {
+    pub fn is_idle(&self) -> bool {
+        match self {
+            Script::Absent { has_mail } => !has_mail,
+            Script::Reading => false,
+            Script::Active(active) => active.turns_owed == 0,
+        }
+    }
+
+    pub fn lingers_until(&self) -> Option<u64> {
+        match self {
+            Script::Active(active) => active.lingers_until,
+            _ => None,
+        }
+    }
+
+    /// Notes a new outcome, and gives the activation to deliver it to if there is one.
+    pub fn take_mail(&mut self) -> Option<ActivationId> {
+        match self {
+            Script::Absent { has_mail } => *has_mail = true,
+            Script::Reading => {}
+            Script::Active(active) => {
+                active.turns_owed += 1;
+                active.lingers_until = None;
+                return Some(active.id);
+            }
+        }
+        None
+    }
+}
+
+/// A journal, arranged for a replay.
+#[derive(Debug)]
+pub(super) struct History {
+    trigger: Json,
+    seed: [u8; 16],
+    started_at: Option<i64>,
+    calls: VecDeque<Call>,
+    deliveries: Vec<Delivery>,
+    /// The deliveries that came before the last call.
+    replayed_turns: usize,
+}
+
+impl History {
+    pub fn of(entries: &[Entry]) -> Option<History> {
+        let (Entry { record: Record::Admitted { trigger, seed }, .. }, rest) =
+            entries.split_first()?
+        else {
+            return None;
+        };
+        let mut history = History {
+            trigger: trigger.clone(),
+            seed: *seed,
+            started_at: None,
+            calls: VecDeque::new(),
+            deliveries: Vec::new(),
+            replayed_turns: 0,
+        };
+        rest.iter().for_each(|entry| history.push(entry));
+        Some(history)
+    }
+
+    pub fn push(&mut self, &Entry { at, ref record }: &Entry) {
+        match record {
+            Record::Activated => drop(self.started_at.get_or_insert(at)),
+            Record::Intent { call, .. } => {
+                self.calls.push_back(call.clone());
+                self.replayed_turns = self.deliveries.len();
+            }
+            Record::Outcome { position, outcome } => {
+                self.deliveries.push(Delivery {
+                    position: *position,
+                    at,
+                    outcome: outcome.clone(),
+                });
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Step<'_> {
+    /// The journal that [`Self::tend_script`] asked for has been read.
+    pub fn reread(&mut self, entries: &[Entry]) {
+        self.live.history = History::of(entries);
+        self.live.script = Script::Absent { has_mail: true };
+    }
+
+    pub fn report(&mut self, activation: ActivationId, report: Report) {
+        let journal = &self.live.journal;
+        let Script::Active(active) = &mut self.live.script else { return };
+        if active.id != activation {
+            return;
+        }
+        let position = journal.calls - active.expected.len() as Position;
+        match report {
+            Report::Call(call) => match active.expected.pop_front() {
+                None => self.issue(call),
+                Some(recorded) if recorded == call => {}
+                Some(recorded) => self.mismatch(position, &recorded, &describe(&call)),
+            },
+            Report::Clear(position) => {
+                let open = journal.open.get(&position);
+                if open.is_some_and(|open| matches!(open.phase, Phase::Timer { .. })) {
+                    self.record(Record::Cancelled { position });
+                }
+            }
+            Report::Note(kind, text) => {
+                active.notes += 1;
+                if active.notes > MAX_NOTES || journal.bytes > MAX_JOURNAL_BYTES {
+                    self.exhaust("the run wrote more log lines than a journal holds".into());
+                } else if active.notes > journal.notes {
+                    self.record(Record::Note { kind, text });
+                }
+            }
+            Report::Idle => {
+                active.turns_owed = active.turns_owed.saturating_sub(1);
+                if active.turns_owed == 0
+                    && let Some(recorded) = active.expected.pop_front()
+                {
+                    self.mismatch(position, &recorded, "no call");
+                }
+            }
+            Report::Ended(end) => match (active.expected.pop_front(), end) {
+                (Some(recorded), End::Returned(_)) => self.mismatch(position, &recorded, "no call"),
+                (Some(recorded), End::Threw(error)) => {
+                    self.mismatch(position, &recorded, &format!("no call, but threw: {error}"));
+                }
+                (_, end) => self.end(end),
+            },
+            Report::Lost => self.live.script = Script::Absent { has_mail: active.turns_owed > 0 },
+        }
+    }
+
+    /// Frees the run's activation, if it has one.
+    pub fn release(&mut self) {
+        if let Script::Active(active) = &self.live.script {
+            self.out.orders.push(Order::Release(active.id));
+            self.live.script = Script::Absent { has_mail: active.turns_owed > 0 };
+        }
+    }
+
+    /// Gives the run an activation if it has mail, and takes it away if it has long to wait.
+    pub(super) fn tend_script(&mut self) {
+        if !self.may_begin() || self.live.journal.end.is_some() {
+            return self.release();
+        }
+        let waiting = self.live.script.is_idle() && self.only_waits();
+        match &mut self.live.script {
+            Script::Absent { has_mail: true } => self.activate(),
+            Script::Active(active) if waiting => {
+                let journal = &self.live.journal;
+                let linger = LINGER_MS + LINGER_MS_PER_CALL * u64::from(journal.calls);
+                let until = *active.lingers_until.get_or_insert(self.now.uptime + linger);
+                let wait = journal.next_timer().map(|(due, _)| due.abs_diff(self.now.wall));
+                if until <= self.now.uptime || wait.is_some_and(|wait| wait > linger) {
+                    self.release();
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn activate(&mut self) {
+        let Some(history) = self.live.history.take() else {
+            self.live.script = Script::Reading;
+            return self.out.reads.push_back(Read::Journal(self.id.number));
+        };
+        self.record(Record::Activated);
+        *self.activations += 1;
+        let id = ActivationId { run: self.id.number, serial: *self.activations };
+        self.live.script = Script::Active(Active {
+            id,
+            turns_owed: 1 + history.deliveries.len(),
+            expected: history.calls,
+            notes: 0,
+            lingers_until: None,
+        });
+        self.out.orders.push(Order::Activate(Activation {
+            id,
+            install: self.install.clone(),
+            trigger: history.trigger,
+            seed: history.seed,
+            started_at: history.started_at.unwrap_or(self.live.journal.last_at),
+            deliveries: history.deliveries,
+            replayed_turns: history.replayed_turns,
+        }));
+    }
+
+    fn issue(&mut self, call: Call) {
+        let limit = self.install.grants.manifest.limits.calls_per_run;
+        if self.live.journal.calls >= limit {
+            return self.exhaust(format!(
+                "the run made more than {limit} calls; raise `limits.calls_per_run` in the manifest"
+            ));
+        }
+        if self.live.journal.bytes > MAX_JOURNAL_BYTES {
+            return self.exhaust("the run's calls and results passed 256 MiB in all".into());
+        }
+        match authorize(&self.install.grants, &call.op, &call.args) {
+            Ok(Action::Local(local)) => self.issue_local(call, local),
+            Ok(Action::Remote(remote)) => self.issue_remote(call, remote),
+            Err(refusal) => self.refuse(call, refusal),
+        }
+    }
+
+    /// Journals a call's intent and gives its position.
+    pub(super) fn intend(&mut self, call: Call, class: Class, phase: Phase) -> Position {
+        let position = self.live.journal.calls;
+        self.record(Record::Intent { call, class, phase });
+        position
+    }
+
+    pub(super) fn refuse(&mut self, call: Call, refusal: Failure) {
+        let position = self.intend(call, Class::Local, Phase::Local);
+        self.settle(position, Err(refusal));
+    }
+
+    fn exhaust(&mut self, message: String) {
+        self.end(End::Stopped(Failure::new("budget_exhausted", message)));
+    }
+
+    fn mismatch(&mut self, position: Position, recorded: &Call, issued: &str) {
+        let message = format!(
+            "the replay went another way at call {position}: the journal has {}, and the script \
+             made {issued}",
+            describe(recorded)
+        );
+        self.end(End::Stopped(Failure::new("replay_mismatch", message)));
+    }
+}
+
+fn describe(call: &Call) -> String {
+    format!("{:.200}({:.500})", call.op, call.args.text())
+}

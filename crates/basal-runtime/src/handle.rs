@@ -1,0 +1,94 @@
+//! The way into a running driver, for seams and ops alike.
+
+use basal_core::{Failure, RunId};
+use tokio::sync::{mpsc, oneshot};
+
+use crate::desk::Desk;
+use crate::seams::Event;
+use crate::views::RunView;
+use crate::workers::Check;
+
+pub(crate) type Answer<T> = oneshot::Sender<Result<T, Failure>>;
+
+/// Work on the core and the store. It gives what to do once that work is durable, or is not.
+pub(crate) type Errand = Box<dyn FnOnce(Result<&mut Desk, Failure>) -> Parting + Send>;
+pub(crate) type Parting = Box<dyn FnOnce(Result<(), Failure>)>;
+
+pub(crate) type Finder = Box<dyn FnOnce(&mut Desk) -> Result<RunId, Failure> + Send>;
+
+pub(crate) enum Input {
+    Event(Event),
+    Errand(Errand),
+    Wait(Finder, Answer<RunView>),
+    Check(Check),
+    Drain { within_ms: u64 },
+}
+
+/// Cheap to clone.
+#[derive(Debug, Clone)]
+pub struct Handle(mpsc::UnboundedSender<Input>);
+
+/// The driver's end of a [`Handle`].
+pub struct Inputs(pub(crate) mpsc::UnboundedReceiver<Input>);
+
+pub fn channel() -> (Handle, Inputs) {
+    let (sender, receiver) = mpsc::unbounded_channel();
+    (Handle(sender), Inputs(receiver))
+}
+
+impl Handle {
+    /// The code of the failure that a caller gets when the driver ends before answering.
+    pub const STOPPED: &str = "stopped";
+
+    pub fn post(&self, event: Event) {
+        self.send(Input::Event(event));
+    }
+
+    /// Begins nothing new, gives the effects in flight this long to end, and stops the driver.
+    pub fn drain(&self, within_ms: u64) {
+        self.send(Input::Drain { within_ms });
+    }
+
+    /// Runs `work` in the driver. The answer waits until all that it saw would survive a power cut.
+    pub(crate) async fn ask<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Desk) -> Result<T, Failure> + Send + 'static,
+    ) -> Result<T, Failure> {
+        self.request(|answer| {
+            Input::Errand(Box::new(|desk| {
+                let result = desk.and_then(work);
+                Box::new(|committed| drop(answer.send(committed.and(result))))
+            }))
+        })
+        .await
+    }
+
+    /// Answers when the run that `find` gives has ended or needs the operator.
+    pub(crate) async fn wait(
+        &self,
+        find: impl FnOnce(&mut Desk) -> Result<RunId, Failure> + Send + 'static,
+    ) -> Result<RunView, Failure> {
+        self.request(|answer| Input::Wait(Box::new(find), answer)).await
+    }
+
+    /// Compiles a script in a confined worker of its author's own.
+    pub(crate) async fn check(
+        &self,
+        author: Option<String>,
+        script: String,
+    ) -> Result<(), Failure> {
+        self.request(|answer| Input::Check(Check { author, script, answer })).await
+    }
+
+    async fn request<T>(&self, input: impl FnOnce(Answer<T>) -> Input) -> Result<T, Failure> {
+        let (answer, answered) = oneshot::channel();
+        self.send(input(answer));
+        let stopped = |_| Err(Failure::new(Handle::STOPPED, "basal stopped before it answered"));
+        answered.await.unwrap_or_else(stopped)
+    }
+
+    fn send(&self, input: Input) {
+        // A driver that has ended wants nothing more, and a caller hears so from its dropped answer.
+        let _ = self.0.send(input);
+    }
+}

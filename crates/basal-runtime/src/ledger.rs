@@ -1,0 +1,78 @@
+//! What this process has handed to hosts. It outlives a store that fails, so that a full disk
+//! leaves no call unknown.
+
+use std::collections::BTreeMap;
+
+use basal_core::calls::{Class, Dispatch, Reply};
+use basal_core::{CallId, Effect, Fate};
+use basal_store::Commit;
+
+use crate::seams::{Committed, Host, Ticket};
+
+pub(crate) struct Ledger {
+    pub host: Box<dyn Host>,
+    flying: BTreeMap<CallId, (Ticket, Class)>,
+    /// What the store may not have kept, until the next sync.
+    unsynced: BTreeMap<CallId, Fate>,
+    tickets: u64,
+}
+
+impl Ledger {
+    pub fn new(host: Box<dyn Host>) -> Ledger {
+        Ledger { host, flying: BTreeMap::new(), unsynced: BTreeMap::new(), tickets: 0 }
+    }
+
+    pub fn send(&mut self, commit: &Commit, call: CallId, dispatch: Dispatch) {
+        self.tickets += 1;
+        let ticket = Ticket { call, serial: self.tickets };
+        self.flying.insert(call, (ticket, dispatch.class));
+        self.host.send(Committed::new(commit, ticket, dispatch));
+    }
+
+    pub fn abandon(&mut self, call: CallId) {
+        if let Some((ticket, _)) = self.flying.remove(&call) {
+            self.host.abandon(ticket);
+        }
+    }
+
+    /// Says whether this is the reply that is waited for, and not a late or repeated one.
+    pub fn land(&mut self, ticket: Ticket, reply: &Reply) -> bool {
+        let Some(&(_, class)) = self.flying.get(&ticket.call).filter(|(sent, _)| *sent == ticket)
+        else {
+            return false;
+        };
+        self.flying.remove(&ticket.call);
+        if class != Class::Query {
+            self.unsynced.insert(ticket.call, Fate::Replied(reply.clone()));
+        }
+        true
+    }
+
+    pub fn synced(&mut self) {
+        self.unsynced.clear();
+    }
+
+    /// The store failed before `effects` could be performed.
+    pub fn store_failed(&mut self, effects: Vec<Effect>) {
+        for effect in effects {
+            match effect {
+                Effect::Dispatch(call, _) => drop(self.unsynced.insert(call, Fate::Unsent)),
+                Effect::Abandon(call) => self.abandon(call),
+                _ => {}
+            }
+        }
+        // A query's intent may be lost, and its position then given to another call.
+        let queries = self.flying.extract_if(.., |_, (_, class)| *class == Class::Query);
+        queries.for_each(|(_, (ticket, _))| self.host.abandon(ticket));
+    }
+
+    pub fn fates(&self) -> BTreeMap<CallId, Fate> {
+        let mut fates = self.unsynced.clone();
+        fates.extend(self.flying.keys().map(|call| (*call, Fate::Flying)));
+        fates
+    }
+
+    pub fn has_effects_in_flight(&self) -> bool {
+        self.flying.values().any(|(_, class)| *class != Class::Query)
+    }
+}

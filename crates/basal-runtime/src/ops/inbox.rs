@@ -1,0 +1,58 @@
+//! What flows have sent to an agent.
+
+use basal_core::manifest::is_agent_name;
+use basal_core::text::excerpt;
+use basal_core::{Change, Failure, InboxItem};
+use basal_store::StatusLine;
+use serde::{Deserialize, Serialize};
+
+use super::{Asker, Caller, invalid, not_permitted};
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ReadParams {
+    pub agent: Option<String>,
+    /// Mark the items as read.
+    #[serde(default)]
+    pub ack: bool,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AgentParams {
+    pub agent: Option<String>,
+}
+
+pub(super) async fn read(asker: Asker, params: ReadParams) -> Result<Vec<InboxItem>, Failure> {
+    let agent = recipient(&asker.caller, params.agent)?;
+    let request_id = asker.request_id.clone().filter(|_| params.ack);
+    asker
+        .look(move |desk, _| {
+            desk.once(request_id, |desk| {
+                let items = desk.store.inbox(&agent)?;
+                if let Some(&(through, _)) = items.last().filter(|_| params.ack) {
+                    desk.change(Change::ItemsRead { agent, through });
+                }
+                Ok(items.into_iter().map(|(_, item)| item).collect())
+            })
+        })
+        .await
+}
+
+pub(super) async fn status(asker: Asker, params: AgentParams) -> Result<Vec<StatusLine>, Failure> {
+    let agent = recipient(&asker.caller, params.agent)?;
+    asker.look(move |desk, _| Ok(desk.store.statuses(&agent)?)).await
+}
+
+/// The operator names an agent; an agent can mean only itself.
+fn recipient(caller: &Caller, named: Option<String>) -> Result<String, Failure> {
+    match (caller.agent(), named) {
+        (Some(own), Some(named)) if named != own => {
+            Err(not_permitted("an agent may read only its own inbox"))
+        }
+        (Some(own), _) => Ok(own.to_owned()),
+        (None, Some(named)) if is_agent_name(&named) => Ok(named),
+        (None, Some(named)) => Err(invalid(format!("`{}` cannot name an agent", excerpt(&named)))),
+        (None, None) => Err(invalid("`agent` is missing")),
+    }
+}

@@ -1,0 +1,182 @@
+//! Installing a version, and deciding its card.
+
+use basal_core::calls::Grants;
+use basal_core::card::{Approval, Warning};
+use basal_core::manifest::Manifest;
+use basal_core::{Code, Failure, Install, InstallState, Json, Submission, code_hash};
+use serde::{Deserialize, Serialize};
+
+use super::{Asker, Caller, not_permitted};
+use crate::desk::Desk;
+
+pub const MAX_SCRIPT_BYTES: usize = 1 << 20;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct InstallParams {
+    pub script: String,
+    /// Its exact text.
+    pub manifest: String,
+    /// The agent that the operator installs for.
+    pub author: Option<String>,
+    /// Where `./` roots start.
+    pub cwd: Option<String>,
+    /// Take the next version number if this one is used.
+    #[serde(default)]
+    pub bump: bool,
+    /// Raise a new card even if exactly this was rejected.
+    #[serde(default)]
+    pub ask_again: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct InstallView {
+    pub flow_id: String,
+    pub version: u32,
+    pub code_hash: String,
+    pub card_id: String,
+    pub state: InstallState,
+    pub new: bool,
+    pub warnings: Vec<Warning>,
+    pub dry_run: Option<Json>,
+    pub card: Approval,
+    /// The manifest as installed, if `bump` changed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub manifest: Option<String>,
+}
+
+/// Decodes a flow's manifest and checks its size: all that needs neither store nor worker.
+pub fn decode(script: &str, manifest: &str) -> Result<Manifest, Failure> {
+    if script.len() > MAX_SCRIPT_BYTES {
+        let message = format!("the script is {} bytes; it may be at most 1 MiB", script.len());
+        return Err(Failure::new("invalid_script", message));
+    }
+    Manifest::parse(manifest).map_err(|error| Failure::new("invalid_manifest", error))
+}
+
+pub(super) async fn install(asker: Asker, params: InstallParams) -> Result<InstallView, Failure> {
+    let mut manifest = decode(&params.script, &params.manifest)?;
+    let author = author(&asker.caller, &params, &manifest)?;
+    asker.handle.check(asker.caller.agent().map(str::to_owned), params.script.clone()).await?;
+
+    asker
+        .change(move |desk, _| {
+            let InstallParams { script, manifest: mut text, cwd, bump, ask_again, .. } = params;
+            let binding = manifest.bind(cwd.as_deref(), |path| desk.host.resolve_root(path))?;
+            let bumped = if bump { free_version(desk, &manifest, &script, &text)? } else { None };
+            if let Some(version) = bumped {
+                (manifest.version, text) = (version, Manifest::with_version(&text, version));
+            }
+            let (flow_id, version) = (manifest.id.clone(), manifest.version);
+            let earlier = match desk.core.flow(&flow_id) {
+                Ok(flow) => desk.store.installs(flow.row.number, version)?,
+                Err(_) => Vec::new(),
+            };
+            let grants = Grants { manifest, binding };
+            let code_hash = code_hash(&script, &text);
+            let card = Approval::new(&grants, &script, &code_hash);
+            let manifest = bumped.map(|_| text.clone());
+            let code = Code { hash: code_hash.clone(), script, manifest: text };
+            let submission = Submission { code, grants, author, earlier, ask_again };
+            let installed = desk.core.install(desk.now, submission)?;
+            Ok(InstallView {
+                flow_id,
+                version,
+                code_hash,
+                card_id: installed.card_id,
+                state: installed.state,
+                new: installed.new,
+                warnings: card.warnings.clone(),
+                dry_run: None,
+                card,
+                manifest,
+            })
+        })
+        .await
+}
+
+/// An agent installs as itself, and its flow speaks to no other.
+fn author(
+    caller: &Caller,
+    params: &InstallParams,
+    manifest: &Manifest,
+) -> Result<Option<String>, Failure> {
+    let Caller::Agent(agent) = caller else { return Ok(params.author.clone()) };
+    if params.author.as_ref().is_some_and(|author| author != agent) || params.ask_again {
+        return Err(not_permitted("only the operator may set `author` or `ask_again`"));
+    }
+    let mut named = manifest.digests.iter().map(|grant| &grant.agent).chain(&manifest.status);
+    if let Some(other) = named.find(|named| *named != agent) {
+        let message = format!("{agent} may not install a flow that names the agent {other}");
+        return Err(Failure::new("foreign_agent_target", message));
+    }
+    Ok(Some(agent.clone()))
+}
+
+/// The version that these bytes must have in order to be the flow's newest, if not their own.
+fn free_version(
+    desk: &mut Desk,
+    manifest: &Manifest,
+    script: &str,
+    text: &str,
+) -> Result<Option<u32>, Failure> {
+    let Ok(flow) = desk.core.flow(&manifest.id) else { return Ok(None) };
+    let Some(highest) = desk.store.highest_install(flow.row.number)? else { return Ok(None) };
+    let same =
+        code_hash(script, &Manifest::with_version(text, highest.version)) == highest.code_hash;
+    let free = highest.version.saturating_add(u32::from(!same));
+    Ok((free > manifest.version).then_some(free))
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ApproveParams {
+    pub flow_id: String,
+    pub code_hash: String,
+    /// The card that was read, which also fixes the roots.
+    pub card_id: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct FlowParams {
+    pub flow_id: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Decision {
+    pub flow_id: String,
+    pub version: u32,
+    pub code_hash: String,
+    pub state: InstallState,
+}
+
+impl Decision {
+    fn new(install: &Install, state: InstallState) -> Decision {
+        let Manifest { id, version, .. } = &install.grants.manifest;
+        Decision {
+            flow_id: id.clone(),
+            version: *version,
+            code_hash: install.code_hash.clone(),
+            state,
+        }
+    }
+}
+
+pub(super) async fn approve(asker: Asker, params: ApproveParams) -> Result<Decision, Failure> {
+    let ApproveParams { flow_id, code_hash, card_id } = params;
+    asker
+        .change(move |desk, _| {
+            let install = desk.core.approve(desk.now, &flow_id, &code_hash, card_id.as_deref())?;
+            Ok(Decision::new(&install, InstallState::Approved))
+        })
+        .await
+}
+
+pub(super) async fn reject(asker: Asker, params: FlowParams) -> Result<Decision, Failure> {
+    asker
+        .change(move |desk, _| {
+            Ok(Decision::new(&*desk.core.reject(&params.flow_id)?, InstallState::Rejected))
+        })
+        .await
+}

@@ -1,0 +1,186 @@
+//! Starting runs, looking at them, and settling their unknown outcomes.
+
+use basal_core::journal::Record;
+use basal_core::{
+    Admission, CallId, Failure, FlowNumber, Json, Position, RunId, RunNumber, RunState, Verdict,
+};
+use basal_store::{RunFilter, StoredRun};
+use serde::{Deserialize, Serialize};
+
+use super::{Asker, Caller, invalid, present};
+use crate::desk::Desk;
+use crate::views::{RunView, no_such_run};
+
+const MAX_KEY_BYTES: usize = 256;
+const DEFAULT_LIMIT: u32 = 50;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TriggerParams {
+    pub flow_id: String,
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub trigger: Option<Json>,
+    /// The same key is the same run.
+    pub key: Option<String>,
+    /// Without a key, an unfinished run with the same trigger is this run.
+    #[serde(default)]
+    pub join: bool,
+    #[serde(default)]
+    pub wait: bool,
+}
+
+pub(super) async fn trigger(asker: Asker, params: TriggerParams) -> Result<RunView, Failure> {
+    let TriggerParams { flow_id, trigger, key, join, wait } = params;
+    if key.as_ref().is_some_and(|key| !(1..=MAX_KEY_BYTES).contains(&key.len())) {
+        return Err(invalid(format!("a key has 1 to {MAX_KEY_BYTES} bytes")));
+    }
+    let trigger = trigger.unwrap_or_else(|| Json::of(&serde_json::Map::new()));
+    let admit = move |desk: &mut Desk| {
+        let flow = desk.core.flow(&flow_id)?.row.number;
+        let run = desk.once(asker.request_id, |desk| {
+            // Keys that people choose have their own prefix, apart from those that basal makes.
+            let key = key.map(|key| format!(":{key}"));
+            let known = match &key {
+                Some(key) => desk.store.receipt(flow, key)?,
+                None if join => unfinished_like(desk, flow, &trigger)?,
+                None => None,
+            };
+            desk.core.admit(desk.now, Admission { flow, trigger, key, known })
+        })?;
+        desk.core.wake(desk.now, flow);
+        desk.settle()?;
+        Ok(run)
+    };
+    if wait {
+        return asker.handle.wait(admit).await;
+    }
+    asker.handle.ask(|desk| admit(desk).and_then(|run| RunView::brief(desk, run))).await
+}
+
+fn unfinished_like(
+    desk: &mut Desk,
+    flow: FlowNumber,
+    wanted: &Json,
+) -> Result<Option<RunId>, Failure> {
+    let runs: Vec<RunNumber> =
+        desk.core.flow_by_number(flow).iter().flat_map(|it| it.runs()).collect();
+    for run in runs {
+        let journal = desk.store.journal(run)?;
+        if let Some(Record::Admitted { trigger, .. }) = journal.first().map(|entry| &entry.record)
+            && trigger.is_like(wanted)
+        {
+            return Ok(desk.core.run_id(run));
+        }
+    }
+    Ok(None)
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RunParams {
+    pub run_id: String,
+}
+
+/// Another's run is as good as absent.
+fn find(desk: &mut Desk, caller: &Caller, run_id: &str) -> Result<StoredRun, Failure> {
+    let id = run_id.parse()?;
+    let seen =
+        |run: &StoredRun| desk.core.flow_by_number(run.row.flow).is_some_and(|it| caller.sees(it));
+    desk.store.run(id)?.filter(seen).ok_or_else(|| no_such_run(id))
+}
+
+pub(super) async fn wait(asker: Asker, params: RunParams) -> Result<RunView, Failure> {
+    let resume = move |desk: &mut Desk| {
+        let run = find(desk, &asker.caller, &params.run_id)?.row;
+        desk.core.wake(desk.now, run.flow);
+        Ok(run.id)
+    };
+    asker.handle.wait(resume).await
+}
+
+pub(super) async fn show(asker: Asker, params: RunParams) -> Result<RunView, Failure> {
+    asker
+        .look(move |desk, caller| {
+            let id = find(desk, caller, &params.run_id)?.row.id;
+            RunView::whole(desk, id)
+        })
+        .await
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ListParams {
+    pub flow_id: Option<String>,
+    pub state: Option<RunState>,
+    /// Only runs admitted before this one.
+    pub before: Option<RunId>,
+    pub limit: Option<u32>,
+}
+
+pub(super) async fn list(asker: Asker, params: ListParams) -> Result<Vec<RunView>, Failure> {
+    asker
+        .look(move |desk, caller| {
+            let flows: Vec<Option<FlowNumber>> = match (&params.flow_id, caller) {
+                (Some(id), _) => vec![Some(caller.flow(desk, id)?.row.number)],
+                (None, Caller::Operator) => vec![None],
+                (None, Caller::Agent(_)) => {
+                    let own = desk.core.flows().filter(|flow| caller.sees(flow));
+                    own.map(|flow| Some(flow.row.number)).collect()
+                }
+            };
+            let limit = params.limit.unwrap_or(DEFAULT_LIMIT);
+            let before = params.before.map(|run| run.number);
+            let mut runs = Vec::new();
+            for flow in flows {
+                runs.extend(desk.store.runs(RunFilter {
+                    flow,
+                    state: params.state,
+                    before,
+                    limit,
+                })?);
+            }
+            runs.sort_by_key(|run| std::cmp::Reverse(run.row.id));
+            runs.truncate(limit as usize);
+            Ok(runs.into_iter().map(|run| RunView::of(desk, run)).collect())
+        })
+        .await
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ReconcileParams {
+    pub run_id: String,
+    pub position: Position,
+    pub attempt: Option<u32>,
+    pub outcome: Settlement,
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub result: Option<Json>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Settlement {
+    Applied,
+    NotApplied,
+    Fail,
+}
+
+pub(super) async fn reconcile(asker: Asker, params: ReconcileParams) -> Result<RunView, Failure> {
+    let verdict = match (params.outcome, params.result) {
+        (Settlement::Applied, result) => Verdict::Applied(result.unwrap_or_else(Json::null)),
+        (_, Some(_)) => return Err(invalid("only a call that was applied has a result")),
+        (Settlement::NotApplied, None) => Verdict::NotApplied,
+        (Settlement::Fail, None) => Verdict::Fail,
+    };
+    let (position, attempt) = (params.position, params.attempt.unwrap_or(1));
+    let request_id = asker.request_id.clone();
+    asker
+        .look(move |desk, caller| {
+            let run = find(desk, caller, &params.run_id)?.row.id;
+            let call = CallId { run, position, attempt };
+            desk.once(request_id, |desk| desk.core.reconcile(desk.now, call, verdict))?;
+            desk.settle()?;
+            RunView::whole(desk, run)
+        })
+        .await
+}

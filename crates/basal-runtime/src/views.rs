@@ -1,0 +1,223 @@
+//! Runs and flows as callers see them. Every door gives these same shapes.
+
+use basal_core::calls::Class;
+use basal_core::journal::{Entry, NoteKind, Phase, Record};
+use basal_core::{Failure, Json, Position, RunId, RunState};
+use basal_store::StoredRun;
+use serde::{Deserialize, Serialize};
+
+use crate::desk::Desk;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RunView {
+    pub run_id: RunId,
+    pub flow_id: String,
+    pub version: u32,
+    pub state: RunState,
+    pub result: Option<Json>,
+    pub error: Option<ErrorView>,
+    pub admitted_at: i64,
+    pub ended_at: Option<i64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trigger: Option<Json>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub logs: Option<Vec<String>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub calls: Option<Vec<CallView>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timeline: Option<Vec<Moment>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ErrorView {
+    pub code: String,
+    pub message: String,
+}
+
+impl From<Failure> for ErrorView {
+    fn from(Failure { code, message, .. }: Failure) -> ErrorView {
+        ErrorView { code, message }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct CallView {
+    pub position: Position,
+    pub op: String,
+    pub class: Class,
+    pub state: CallState,
+    pub attempt: u32,
+    pub args: Json,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub result: Option<Json>,
+    /// Also, for an unknown call, why it is unknown.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<ErrorView>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CallState {
+    Pending,
+    Ok,
+    Error,
+    Unknown,
+    Cancelled,
+}
+
+/// One thing that happened to a run, in the journal's order.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Moment {
+    pub at: i64,
+    #[serde(flatten)]
+    pub what: What,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum What {
+    Activated,
+    Issued {
+        position: Position,
+    },
+    /// Its outcome went into the mailbox, or it was cancelled.
+    Closed {
+        position: Position,
+    },
+    Unknown {
+        position: Position,
+    },
+    NotApplied {
+        position: Position,
+    },
+    /// `line` is an index into `logs`.
+    Logged {
+        level: NoteKind,
+        line: usize,
+    },
+    StepBegan {
+        name: String,
+    },
+    StepEnded {
+        name: String,
+    },
+}
+
+impl RunView {
+    pub(crate) fn of(desk: &Desk, run: StoredRun) -> RunView {
+        let flow = desk.core.flow_by_number(run.row.flow);
+        let (result, error) = match run.end.map(|end| end.into_outcome()) {
+            None => (None, None),
+            Some(Ok(result)) => (Some(result), None),
+            Some(Err(error)) => (None, Some(error.into())),
+        };
+        RunView {
+            run_id: run.row.id,
+            flow_id: flow.map(|flow| flow.row.id.clone()).unwrap_or_default(),
+            version: run.version,
+            state: run.row.status.state,
+            result,
+            error,
+            admitted_at: run.admitted_at,
+            ended_at: run.ended_at,
+            trigger: None,
+            logs: None,
+            calls: None,
+            timeline: None,
+        }
+    }
+
+    /// Without its calls and logs.
+    pub(crate) fn brief(desk: &mut Desk, id: RunId) -> Result<RunView, Failure> {
+        let run = desk.store.run(id)?.ok_or_else(|| no_such_run(id))?;
+        Ok(RunView::of(desk, run))
+    }
+
+    pub(crate) fn whole(desk: &mut Desk, id: RunId) -> Result<RunView, Failure> {
+        let mut view = RunView::brief(desk, id)?;
+        let mut story = Story::default();
+        desk.store.journal(id.number)?.into_iter().for_each(|entry| story.tell(entry));
+        view.trigger = story.trigger;
+        view.logs = Some(story.logs);
+        view.calls = Some(story.calls);
+        view.timeline = Some(story.timeline);
+        Ok(view)
+    }
+}
+
+pub(crate) fn no_such_run(id: RunId) -> Failure {
+    Failure::new("not_found", format!("there is no run {id}; `ck-basal runs` lists the runs"))
+}
+
+#[derive(Default)]
+struct Story {
+    trigger: Option<Json>,
+    logs: Vec<String>,
+    calls: Vec<CallView>,
+    timeline: Vec<Moment>,
+}
+
+impl Story {
+    fn tell(&mut self, Entry { at, record }: Entry) {
+        let what = match record {
+            Record::Admitted { trigger, .. } => return self.trigger = Some(trigger),
+            Record::Activated => What::Activated,
+            Record::Intent { call, class, .. } => {
+                let position = self.calls.len() as Position;
+                self.calls.push(CallView {
+                    position,
+                    op: call.op.to_string(),
+                    class,
+                    state: CallState::Pending,
+                    attempt: 1,
+                    args: call.args,
+                    result: None,
+                    error: None,
+                });
+                What::Issued { position }
+            }
+            Record::Moved { position, phase: Phase::Unknown { reason } } => {
+                let error = Failure::new("outcome_unknown", reason);
+                self.set(position, CallState::Unknown, None, Some(error));
+                What::Unknown { position }
+            }
+            Record::NotApplied { position } => {
+                if let Some(call) = self.set(position, CallState::Pending, None, None) {
+                    call.attempt += 1;
+                }
+                What::NotApplied { position }
+            }
+            Record::Outcome { position, outcome } => {
+                match outcome {
+                    Ok(result) => self.set(position, CallState::Ok, Some(result), None),
+                    Err(error) => self.set(position, CallState::Error, None, Some(error)),
+                };
+                What::Closed { position }
+            }
+            Record::Cancelled { position } => {
+                self.set(position, CallState::Cancelled, None, None);
+                What::Closed { position }
+            }
+            Record::Note { kind: NoteKind::StepBegan, text } => What::StepBegan { name: text },
+            Record::Note { kind: NoteKind::StepEnded, text } => What::StepEnded { name: text },
+            Record::Note { kind, text } => {
+                self.logs.push(text);
+                What::Logged { level: kind, line: self.logs.len() - 1 }
+            }
+            Record::Moved { .. } | Record::Ending(_) => return,
+        };
+        self.timeline.push(Moment { at, what });
+    }
+
+    fn set(
+        &mut self,
+        position: Position,
+        state: CallState,
+        result: Option<Json>,
+        error: Option<Failure>,
+    ) -> Option<&mut CallView> {
+        let call = self.calls.get_mut(position as usize)?;
+        (call.state, call.result, call.error) = (state, result, error.map(Into::into));
+        Some(call)
+    }
+}

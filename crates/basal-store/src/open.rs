@@ -1,0 +1,106 @@
+//! The disk seam, and bringing a store to a state that may be acted on.
+
+use std::fs::OpenOptions;
+use std::io::{self, Read, Seek, Write};
+use std::path::PathBuf;
+
+use rusqlite::Connection;
+use rusqlite::config::DbConfig;
+use rusqlite::hooks::Wal;
+
+use crate::journal::Chains;
+use crate::{Durability, Result, Store, StoreError};
+
+/// Each takes a store from one format to the next. A released one never changes.
+const MIGRATIONS: &[&str] = &[include_str!("schema.sql")];
+
+/// The log is folded into the database, and then overwritten, once it has this many pages.
+const CHECKPOINT_PAGES: i32 = 1000;
+
+/// The disk seam. Below it lies SQLite's file layer; above it, the same SQL and settings run on a
+/// real disk and a simulated one.
+pub trait Disk {
+    fn connect(&mut self) -> rusqlite::Result<Connection>;
+
+    /// Writes the write-ahead log over itself, if there is one. After a failed sync Linux goes on
+    /// serving pages that it will never write unless they are written again.
+    fn rewrite_log(&mut self) -> io::Result<()>;
+}
+
+/// The store as a file on a real disk.
+pub struct FileDisk(pub PathBuf);
+
+impl Disk for FileDisk {
+    fn connect(&mut self) -> rusqlite::Result<Connection> {
+        Connection::open(&self.0)
+    }
+
+    fn rewrite_log(&mut self) -> io::Result<()> {
+        let mut path = self.0.clone().into_os_string();
+        path.push("-wal");
+        let mut log = match OpenOptions::new().read(true).write(true).open(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+            opened => opened?,
+        };
+        let mut bytes = Vec::new();
+        log.read_to_end(&mut bytes)?;
+        log.rewind()?;
+        log.write_all(&bytes)
+    }
+}
+
+impl Store {
+    /// Opens or creates a store. All that it then shows would survive a power cut.
+    pub fn open(disk: &mut dyn Disk) -> Result<Store> {
+        let mut db = disk.connect()?;
+        db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+        db.execute_batch("PRAGMA locking_mode = EXCLUSIVE")?;
+        let found: u32 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
+        let known = MIGRATIONS.len() as u32;
+        if found > known {
+            return Err(StoreError::Newer { found, known });
+        }
+
+        disk.rewrite_log()?;
+        db.execute_batch(
+            "PRAGMA synchronous = FULL;
+             PRAGMA fullfsync = ON;
+             PRAGMA journal_mode = WAL;
+             PRAGMA journal_size_limit = 8388608;
+             PRAGMA temp_store = MEMORY;",
+        )?;
+        db.set_prepared_statement_cache_capacity(96);
+        // SQLite's own automatic checkpoint swallows errors, and a failed sync must be noticed.
+        db.wal_hook(Some(
+            |log: &mut Wal, pages| {
+                if pages < CHECKPOINT_PAGES { Ok(()) } else { log.checkpoint() }
+            },
+        ))?;
+
+        // After a process is killed its unsynced commits look like any others, until a power cut
+        // takes them. So one synced write and a checkpoint come before anything is read.
+        db.execute_batch("BEGIN")?;
+        for migration in &MIGRATIONS[found as usize..] {
+            db.execute_batch(migration)?;
+            db.pragma_update(None, "user_version", known)?;
+        }
+        db.execute_batch("UPDATE meta SET commits = commits + 1; COMMIT")?;
+        db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
+
+        let (chains, uptime) = Chains::load(&db)?;
+        Ok(Store {
+            db,
+            chains,
+            staged: Vec::new(),
+            uptime,
+            durability: Durability::Synced,
+            unsynced: false,
+            failure: None,
+        })
+    }
+}
+
+pub(crate) fn close(db: Connection) -> Result<()> {
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+    Ok(db.close().map_err(|(_, error)| error)?)
+}

@@ -1,0 +1,69 @@
+//! Loading what the core keeps in memory.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use basal_core::calls::Grants;
+use basal_core::manifest::Manifest;
+use basal_core::{Code, Install, InstallNumber, Numbers, Snapshot, code_hash};
+
+use crate::columns::{install_row, json, run_row};
+use crate::{Result, Store, StoreError};
+
+impl Store {
+    pub fn snapshot(&mut self) -> Result<Snapshot> {
+        self.query(|store| {
+            let flows: Vec<basal_core::FlowRow> =
+                store.rows("SELECT record FROM flows", [], |row| json(row, 0))?;
+            let unfinished =
+                store.rows("SELECT * FROM runs WHERE state > 0 AND state > 2", [], run_row)?;
+
+            let of_flows = flows.iter().flat_map(|flow| [flow.approved, flow.pending]).flatten();
+            let mut installs = BTreeMap::new();
+            for number in of_flows.chain(unfinished.iter().map(|run| run.install)) {
+                if let std::collections::btree_map::Entry::Vacant(slot) = installs.entry(number) {
+                    slot.insert(Arc::new(store.load_install(number)?));
+                }
+            }
+
+            let last = |table| {
+                let sql = format!("SELECT ifnull(max(number), 0) FROM {table}");
+                store.db.query_row(&sql, [], |row| row.get(0))
+            };
+            let last =
+                Numbers { flow: last("flows")?, install: last("installs")?, run: last("runs")? };
+            Ok(Snapshot { flows, installs, unfinished, last })
+        })
+    }
+
+    pub fn install(&mut self, number: InstallNumber) -> Result<Install> {
+        self.query(|store| store.load_install(number))
+    }
+
+    /// The bytes of a version, checked against the hash that was approved.
+    pub fn code(&mut self, hash: &str) -> Result<Code> {
+        self.query(|store| store.load_code(hash))
+    }
+
+    fn load_install(&self, number: InstallNumber) -> Result<Install> {
+        let row = self.row("SELECT * FROM installs WHERE number = ?", [number], install_row)?;
+        let row = row.ok_or_else(|| StoreError::Corrupt(format!("install {number} is missing")))?;
+        let code = self.load_code(&row.code_hash)?;
+        let manifest = Manifest::parse(&code.manifest).map_err(StoreError::corrupt)?;
+        Ok(Install {
+            number,
+            flow: row.flow,
+            code_hash: row.code_hash,
+            card_id: row.card_id,
+            grants: Grants { manifest, binding: row.binding },
+        })
+    }
+
+    fn load_code(&self, hash: &str) -> Result<Code> {
+        let code = self.row("SELECT script, manifest FROM code WHERE hash = ?", [hash], |row| {
+            Ok(Code { hash: hash.to_owned(), script: row.get(0)?, manifest: row.get(1)? })
+        })?;
+        code.filter(|code| code_hash(&code.script, &code.manifest) == hash)
+            .ok_or_else(|| StoreError::Corrupt(format!("the code with hash {hash} has changed")))
+    }
+}

@@ -1,1 +1,93 @@
 //! Host adapters: files, git and the network.
+//!
+//! The core has already checked each request against the manifest. What is left to check here is
+//! what only the world can tell: where a link leads, and which address a name has.
+
+mod fs;
+mod git;
+mod net;
+mod paths;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use basal_core::calls::{Dispatch, Reply, Request};
+use basal_core::{Failure, Json, Outcome, duration};
+use serde::Serialize;
+
+pub use net::{Network, SystemNetwork};
+pub use paths::resolve_root;
+
+/// What no grant reaches, however wide.
+#[derive(Debug, Clone, Default)]
+pub struct Protected {
+    /// basal's home, binaries and config files, with all below them. They need not exist yet.
+    pub paths: Vec<PathBuf>,
+    pub listeners: Vec<SocketAddr>,
+}
+
+/// Performs `fs.*`, `git.*` and `net.fetch`. It makes one try; retrying is for the core.
+pub struct Builtins<N = SystemNetwork> {
+    guard: Arc<paths::Guard>,
+    files: fs::Files,
+    client: net::Client<N>,
+}
+
+impl Builtins {
+    pub fn new(protected: Protected) -> Builtins {
+        Builtins::with_network(protected, SystemNetwork)
+    }
+}
+
+impl<N: Network> Builtins<N> {
+    pub fn with_network(protected: Protected, network: N) -> Builtins<N> {
+        let guard = Arc::new(paths::Guard::new(protected.paths));
+        Builtins {
+            files: fs::Files::new(guard.clone()),
+            client: net::Client::new(network, protected.listeners),
+            guard,
+        }
+    }
+
+    /// Answers within the dispatch's timeout. Dropping the future abandons the call.
+    pub async fn perform(&self, dispatch: Dispatch) -> Reply {
+        match &dispatch.request {
+            Request::Fs(request) => self.files.perform(request, &dispatch).await,
+            Request::Git(request) => {
+                Reply::Done(git::perform(&self.guard, request, dispatch.timeout_ms).await)
+            }
+            Request::Fetch(request) => self.client.perform(request, &dispatch).await,
+        }
+    }
+}
+
+/// A call's result, if it fits in one value.
+fn result(value: &impl Serialize) -> Outcome {
+    let json = Json::of(value);
+    if json.text().len() > Json::MAX_BYTES {
+        return Err(Failure::new("too_large", "the result is over 8 MiB as JSON; ask for less"));
+    }
+    Ok(json)
+}
+
+fn utf8(bytes: Vec<u8>, what: impl std::fmt::Display) -> Result<String, Failure> {
+    String::from_utf8(bytes).map_err(|error| {
+        let at = error.utf8_error().valid_up_to();
+        Failure::new("not_utf8", format!("{what} is not UTF-8 text (see byte {at})"))
+    })
+}
+
+fn timed_out(what: impl std::fmt::Display, timeout_ms: u64) -> Failure {
+    Failure::new("timeout", format!("{what} took longer than {}", duration::format(timeout_ms)))
+}
+
+/// Keeps the disk off the parent's one thread.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
+        Ok(value) => value,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down, and is about to drop this task too.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}

@@ -1,1 +1,17 @@
-//! ck-basal and ck-basal-worker: durable, approved, confined flows.
+//! The program `ck-basal`: the real side of each seam, and the doors onto the op table.
+
+mod cli;
+mod client;
+mod holder;
+mod home;
+pub mod real;
+mod socket;
+
+pub use cli::main;
+
+use basal_core::Failure;
+
+/// Says what was being done when an I/O error came.
+fn io_failure(doing: impl std::fmt::Display) -> impl FnOnce(std::io::Error) -> Failure {
+    move |error| Failure::new("io_error", format!("cannot {doing}: {error}"))
+}

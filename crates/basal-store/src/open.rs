@@ -49,6 +49,19 @@ impl Disk for FileDisk {
     }
 }
 
+/// A scratch store that is gone when it is closed.
+pub struct MemoryDisk;
+
+impl Disk for MemoryDisk {
+    fn connect(&mut self) -> rusqlite::Result<Connection> {
+        Connection::open_in_memory()
+    }
+
+    fn rewrite_log(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 impl Store {
     /// Opens or creates a store. All that it then shows would survive a power cut.
     pub fn open(disk: &mut dyn Disk) -> Result<Store> {

@@ -59,8 +59,9 @@ pub(super) async fn install(asker: Asker, params: InstallParams) -> Result<Insta
     let author = author(&asker.caller, &params, &manifest)?;
     asker.handle.check(asker.caller.agent().map(str::to_owned), params.script.clone()).await?;
 
+    // Installing the same thing twice is installing it once, so a repeated request is safe.
     asker
-        .change(move |desk, _| {
+        .look(move |desk, _| {
             let InstallParams { script, manifest: mut text, cwd, bump, ask_again, .. } = params;
             let binding = manifest.bind(cwd.as_deref(), |path| desk.host.resolve_root(path))?;
             let bumped = if bump { free_version(desk, &manifest, &script, &text)? } else { None };

@@ -1,0 +1,145 @@
+//! The verbs and their arguments.
+
+use std::path::PathBuf;
+
+use basal_core::{Json, RunState};
+use clap::{ArgGroup, Parser, Subcommand};
+use serde::de::DeserializeOwned;
+
+/// Runs small JavaScript flows that a person has approved, confined by the operating system and
+/// journaled so that a crash never repeats an effect.
+#[derive(Debug, Parser)]
+#[command(name = "ck-basal", version, after_help = EXIT_STATUS)]
+pub struct Args {
+    /// The folder that holds basal's store [default: the platform's data folder]
+    #[arg(long, global = true, env = "BASAL_HOME", value_name = "DIR")]
+    pub home: Option<PathBuf>,
+    /// Print one JSON value instead of text
+    #[arg(long, global = true)]
+    pub json: bool,
+    #[command(subcommand)]
+    pub verb: Verb,
+}
+
+const EXIT_STATUS: &str =
+    "Exit status: 0 done, 1 failed or refused, 2 bad usage or an invalid flow, 3 waiting on you.";
+
+#[derive(Debug, Subcommand)]
+pub enum Verb {
+    /// Install a flow, ask for approval, and run it once to the end
+    Run(Run),
+    /// Validate a flow without storing anything
+    Check {
+        /// The flow's folder
+        dir: PathBuf,
+    },
+    /// Record a version of a flow and show its approval card
+    Install(Install),
+    /// Approve the version that waits, if it has this hash
+    Approve {
+        flow: String,
+        /// The code hash on the card that you read
+        #[arg(long)]
+        hash: String,
+    },
+    /// Turn down the version that waits
+    Reject { flow: String },
+    /// List the flows
+    List,
+    /// List runs, newest first
+    Runs(Runs),
+    /// Show a run's timeline
+    Show { run: String },
+    /// Settle a call whose outcome is unknown
+    Reconcile(Reconcile),
+    /// Show an agent's unread items, oldest first
+    Inbox {
+        agent: String,
+        /// Mark them as read
+        #[arg(long)]
+        ack: bool,
+    },
+    /// Call any op
+    Op {
+        name: String,
+        /// JSON, or @FILE
+        #[arg(value_parser = json)]
+        params: Option<Json>,
+    },
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Install {
+    /// The flow's folder, with flow.js and manifest.json
+    pub dir: PathBuf,
+    /// If the version number is taken, write the next one into the manifest
+    #[arg(long)]
+    pub bump: bool,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Run {
+    #[command(flatten)]
+    pub install: Install,
+    /// What the script gets as `trigger`: JSON, or @FILE
+    #[arg(long, value_name = "JSON", value_parser = json, allow_negative_numbers = true)]
+    pub trigger: Option<Json>,
+    /// The same key is the same run
+    #[arg(long)]
+    pub key: Option<String>,
+    /// Approve without asking
+    #[arg(long, short)]
+    pub yes: bool,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Runs {
+    #[arg(long)]
+    pub flow: Option<String>,
+    /// queued, running, waiting, needs_reconcile, succeeded, failed or cancelled
+    #[arg(long, value_parser = word::<RunState>)]
+    pub state: Option<RunState>,
+    /// [default: 50]
+    #[arg(long, value_name = "N")]
+    pub limit: Option<u32>,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(group = ArgGroup::new("verdict").required(true))]
+pub struct Reconcile {
+    pub run: String,
+    pub position: u32,
+    /// The attempt that you checked
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    pub attempt: u32,
+    /// It happened
+    #[arg(long, group = "verdict")]
+    pub applied: bool,
+    /// What the script gets for it: JSON, or @FILE [default: null]
+    #[arg(long, value_name = "JSON", value_parser = json, allow_negative_numbers = true)]
+    #[arg(conflicts_with_all = ["not_applied", "fail"])]
+    pub result: Option<Json>,
+    /// It never arrived: send it again
+    #[arg(long, group = "verdict")]
+    pub not_applied: bool,
+    /// Reject it in the script
+    #[arg(long, group = "verdict")]
+    pub fail: bool,
+}
+
+pub fn no_params() -> Json {
+    Json::of(&serde_json::Map::new())
+}
+
+fn json(argument: &str) -> Result<Json, String> {
+    let text = match argument.strip_prefix('@') {
+        Some(path) => std::fs::read_to_string(path).map_err(|error| error.to_string())?,
+        None => argument.to_owned(),
+    };
+    Json::parse(text.trim_start_matches('\u{feff}')).map_err(|error| error.to_string())
+}
+
+/// One of the names that a type has in JSON.
+fn word<T: DeserializeOwned>(argument: &str) -> Result<T, serde_json::Error> {
+    serde_json::from_value(argument.into())
+}

@@ -1,0 +1,142 @@
+//! The command line: each verb is a few ops and a way to show their answer.
+
+mod args;
+mod flows;
+mod folder;
+mod runs;
+mod show;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use basal_core::text::escape_lines;
+use basal_core::{Failure, Json};
+use basal_runtime::views::ErrorView;
+use clap::Parser;
+use serde::Serialize;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::client::Client;
+use crate::home::Home;
+use crate::io_failure;
+use args::{Args, Verb};
+
+/// Each call in flight has a timeout of its own, well within this.
+const FINISH_WITHIN_MS: u64 = 3_600_000;
+
+/// How long calls in flight get when the user wants the process gone.
+const INTERRUPT_WITHIN_MS: u64 = 10_000;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Exit {
+    Done = 0,
+    Failed = 1,
+    Invalid = 2,
+    WaitsOnOperator = 3,
+}
+
+/// What a verb has to say, for a program and for a person.
+struct Report {
+    json: Json,
+    text: String,
+    exit: Exit,
+}
+
+impl Report {
+    fn new(value: &impl Serialize, text: String) -> Report {
+        Report { json: Json::of(value), text, exit: Exit::Done }
+    }
+
+    fn exit(self, exit: Exit) -> Report {
+        Report { exit, ..self }
+    }
+
+    fn of_failure(failure: Failure) -> Report {
+        say(format!("error: {}", escape_lines(&failure.message)));
+        let exit = match failure.code.as_str() {
+            "invalid_arguments" | "invalid_flow" | "invalid_manifest" | "invalid_script"
+            | "syntax_error" => Exit::Invalid,
+            _ => Exit::Failed,
+        };
+        let error = serde_json::json!({ "error": ErrorView::from(failure) });
+        Report::new(&error, String::new()).exit(exit)
+    }
+}
+
+pub fn main() -> ExitCode {
+    let args = Args::parse();
+    tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).init();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.expect("the system lets a process wait for I/O");
+    let exit = tokio::task::LocalSet::new().block_on(&runtime, run(args));
+    // A thread may still be waiting for the terminal.
+    runtime.shutdown_background();
+    ExitCode::from(exit as u8)
+}
+
+async fn run(Args { home, json, verb }: Args) -> Exit {
+    let client = match Home::open(home) {
+        Ok(home) => Client::new(home),
+        Err(failure) => return print(Report::of_failure(failure), json).await,
+    };
+    let (report, within_ms) = tokio::select! {
+        report = perform(&client, verb) => (report, FINISH_WITHIN_MS),
+        failure = interrupted() => (Err(failure), INTERRUPT_WITHIN_MS),
+    };
+    let exit = print(report.unwrap_or_else(Report::of_failure), json).await;
+    let closed = tokio::select! {
+        closed = client.close(within_ms) => closed,
+        failure = interrupted() => Err(failure),
+    };
+    closed.map_or_else(|failure| Report::of_failure(failure).exit, |()| exit)
+}
+
+async fn perform(client: &Client, verb: Verb) -> Result<Report, Failure> {
+    match verb {
+        Verb::Run(args) => runs::run(client, args).await,
+        Verb::Check { dir } => flows::check(client, &dir).await,
+        Verb::Install(args) => flows::install(client, &args).await,
+        Verb::Approve { flow, hash } => flows::approve(client, flow, hash).await,
+        Verb::Reject { flow } => flows::reject(client, flow).await,
+        Verb::List => flows::list(client).await,
+        Verb::Runs(args) => runs::list(client, args).await,
+        Verb::Show { run } => runs::show(client, run).await,
+        Verb::Reconcile(args) => runs::reconcile(client, args).await,
+        Verb::Inbox { agent, ack } => runs::inbox(client, agent, ack).await,
+        Verb::Op { name, params } => {
+            let result: Json = client.op(&name, &params.unwrap_or_else(args::no_params)).await?;
+            Ok(Report::new(&result, show::value(&result)))
+        }
+    }
+}
+
+async fn interrupted() -> Failure {
+    match [SignalKind::interrupt(), SignalKind::terminate()].map(signal) {
+        [Ok(mut interrupt), Ok(mut terminate)] => tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        },
+        [Err(error), _] | [_, Err(error)] => return io_failure("listen for signals")(error),
+    }
+    Failure::new("interrupted", "interrupted; the same command goes on from here")
+}
+
+/// On another thread, since a slow reader must not hold up the commands that this one serves.
+async fn print(report: Report, json: bool) -> Exit {
+    let text = if json { report.json.text().replace('\n', " ") } else { report.text };
+    if text.is_empty() {
+        return report.exit;
+    }
+    let write = move || writeln!(io::stdout().lock(), "{}", text.trim_end());
+    match tokio::task::spawn_blocking(write).await {
+        Ok(Err(error)) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Report::of_failure(io_failure("write the answer")(error)).exit
+        }
+        _ => report.exit,
+    }
+}
+
+/// A message for the person, beside the answer.
+fn say(message: impl std::fmt::Display) {
+    let _ = writeln!(io::stderr().lock(), "{message}");
+}

@@ -1,0 +1,54 @@
+//! Holding a store: running its driver in this process, and serving other commands meanwhile.
+
+use std::fs::File;
+
+use basal_core::Failure;
+use basal_runtime::seams::Disk;
+use basal_runtime::{Driver, Handle, Mode, channel};
+use basal_store::{FileDisk, MemoryDisk};
+use tokio::task::JoinHandle;
+
+use crate::home::Home;
+use crate::{io_failure, real, socket};
+
+pub struct Holder {
+    pub handle: Handle,
+    ended: JoinHandle<Result<(), Failure>>,
+}
+
+impl Holder {
+    pub fn start(home: &Home, lock: File, mode: Mode) -> Result<Holder, Failure> {
+        let doing = || format!("open the store in {}", home.path().display());
+        let disk = FileDisk(home.store().map_err(io_failure(doing()))?);
+        let (handle, driver) = open(home, Box::new(disk), mode)?;
+        let listener = socket::bind(&home.socket()).map_err(io_failure(doing()))?;
+        let server = tokio::spawn(socket::serve(listener, handle.clone()));
+        let ended = tokio::task::spawn_local(async move {
+            let ended = driver.run().await;
+            server.abort();
+            drop(lock);
+            Ok(ended?)
+        });
+        Ok(Holder { handle, ended })
+    }
+
+    /// A driver over a store that nobody else sees and nothing outlives.
+    pub fn scratch(home: &Home) -> Result<Holder, Failure> {
+        let (handle, driver) = open(home, Box::new(MemoryDisk), Mode::OnDemand)?;
+        let ended = tokio::task::spawn_local(async { Ok(driver.run().await?) });
+        Ok(Holder { handle, ended })
+    }
+
+    /// Gives the effects in flight this long to end, and lets go of the store.
+    pub async fn stop(self, within_ms: u64) -> Result<(), Failure> {
+        self.handle.drain(within_ms);
+        self.ended.await.unwrap_or_else(|panic| Err(Failure::new("internal", panic)))
+    }
+}
+
+fn open(home: &Home, disk: Box<dyn Disk>, mode: Mode) -> Result<(Handle, Driver), Failure> {
+    let (handle, inputs) = channel();
+    let seams = real::seams(&handle, disk, vec![home.path().to_owned()]);
+    let driver = Driver::open(seams.map_err(io_failure("start"))?, inputs, mode)?;
+    Ok((handle, driver))
+}

@@ -1,0 +1,51 @@
+//! The host seam over the built-in adapters: one task for each try of a call.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use basal_core::Failure;
+use basal_host::Builtins;
+use basal_runtime::Handle;
+use basal_runtime::seams::{Committed, Event, Host, Ticket};
+use tokio::task::{AbortHandle, JoinSet};
+
+pub struct RealHost {
+    handle: Handle,
+    builtins: Arc<Builtins>,
+    tasks: JoinSet<Ticket>,
+    by_ticket: BTreeMap<Ticket, AbortHandle>,
+}
+
+impl RealHost {
+    pub fn new(handle: &Handle, builtins: Builtins) -> RealHost {
+        let (tasks, by_ticket) = Default::default();
+        RealHost { handle: handle.clone(), builtins: Arc::new(builtins), tasks, by_ticket }
+    }
+}
+
+impl Host for RealHost {
+    fn send(&mut self, call: Committed) {
+        while let Some(ended) = self.tasks.try_join_next() {
+            if let Ok(ticket) = ended {
+                self.by_ticket.remove(&ticket);
+            }
+        }
+        let (ticket, dispatch) = call.into_parts();
+        let (handle, builtins) = (self.handle.clone(), self.builtins.clone());
+        let task = self.tasks.spawn(async move {
+            handle.post(Event::Replied(ticket, builtins.perform(dispatch).await));
+            ticket
+        });
+        self.by_ticket.insert(ticket, task);
+    }
+
+    fn abandon(&mut self, ticket: Ticket) {
+        if let Some(task) = self.by_ticket.remove(&ticket) {
+            task.abort();
+        }
+    }
+
+    fn resolve_root(&mut self, path: &str) -> Result<String, Failure> {
+        basal_host::resolve_root(path)
+    }
+}

@@ -1,0 +1,101 @@
+//! Worker processes and their pipes.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use basal_runtime::Handle;
+use basal_runtime::seams::{Event, Pipe, Process, Processes, WorkerId};
+use tokio::io::AsyncReadExt;
+use tokio::net::UnixStream;
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::sync::mpsc;
+
+const READ_BYTES: usize = 64 << 10;
+
+pub struct Launcher {
+    handle: Handle,
+    program: PathBuf,
+}
+
+impl Launcher {
+    pub fn new(handle: &Handle, program: PathBuf) -> Launcher {
+        Launcher { handle: handle.clone(), program }
+    }
+}
+
+impl Processes for Launcher {
+    fn spawn(&mut self, worker: WorkerId) -> io::Result<(Box<dyn Process>, Box<dyn Pipe>)> {
+        let (process, stream) = basal_launch::spawn(&self.program).map_err(|error| {
+            io::Error::other(format!(
+                "cannot start {}: {error}; ck-basal-worker must be installed beside ck-basal",
+                self.program.display()
+            ))
+        })?;
+        stream.set_nonblocking(true)?;
+        let (reader, writer) = UnixStream::from_std(stream)?.into_split();
+        tokio::spawn(listen(self.handle.clone(), worker, reader));
+        Ok((Box::new(Worker(process)), Box::new(Outlet::new(writer))))
+    }
+}
+
+struct Worker(basal_launch::Process);
+
+impl Process for Worker {
+    fn cpu_time(&self) -> Duration {
+        self.0.cpu_time()
+    }
+}
+
+async fn listen(handle: Handle, worker: WorkerId, mut reader: OwnedReadHalf) {
+    let mut buffer = Vec::with_capacity(READ_BYTES);
+    while let Ok(1..) = reader.read_buf(&mut buffer).await {
+        handle.post(Event::Bytes(worker, buffer.clone()));
+        buffer.clear();
+    }
+    handle.post(Event::Exited(worker));
+}
+
+/// Writes at once what the socket will take, and leaves the rest to a task.
+struct Outlet {
+    writer: Arc<(OwnedWriteHalf, AtomicUsize)>,
+    backlog: mpsc::UnboundedSender<(Vec<u8>, usize)>,
+}
+
+impl Outlet {
+    fn new(writer: OwnedWriteHalf) -> Outlet {
+        let writer = Arc::new((writer, AtomicUsize::new(0)));
+        let (backlog, mut chunks) = mpsc::unbounded_channel::<(Vec<u8>, usize)>();
+        let shared = writer.clone();
+        // A write fails only when the worker is gone, which the reader reports.
+        tokio::spawn(async move {
+            let (writer, waiting) = &*shared;
+            while let Some((bytes, mut written)) = chunks.recv().await {
+                while written < bytes.len() {
+                    writer.writable().await?;
+                    written += match writer.try_write(&bytes[written..]) {
+                        Err(error) if error.kind() == io::ErrorKind::WouldBlock => 0,
+                        result => result?,
+                    };
+                }
+                waiting.fetch_sub(1, Ordering::Relaxed);
+            }
+            io::Result::Ok(())
+        });
+        Outlet { writer, backlog }
+    }
+}
+
+impl Pipe for Outlet {
+    fn write(&mut self, bytes: Vec<u8>) {
+        let (writer, waiting) = &*self.writer;
+        let is_next = waiting.load(Ordering::Relaxed) == 0;
+        let written = if is_next { writer.try_write(&bytes).unwrap_or(0) } else { 0 };
+        if written < bytes.len() {
+            waiting.fetch_add(1, Ordering::Relaxed);
+            let _ = self.backlog.send((bytes, written));
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! The private socket on which the process that holds a store serves other commands. A connection
+//! carries one line of JSON each way.
+
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use basal_core::{Json, Outcome};
+use basal_runtime::Handle;
+use basal_runtime::ops::Caller;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::task::JoinSet;
+
+const MAX_REQUEST_BYTES: u64 = 32 << 20;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Request {
+    /// The same for each repeat.
+    pub id: String,
+    /// Whoever can connect is the operator, and may choose to be less.
+    pub agent: Option<String>,
+    pub op: String,
+    pub params: Json,
+}
+
+impl Request {
+    pub async fn ask(self, handle: &Handle) -> Outcome {
+        let caller = self.agent.map_or(Caller::Operator, Caller::Agent);
+        handle.op(caller, Some(self.id), &self.op, self.params).await
+    }
+
+    pub async fn send(&self, socket: &Path) -> io::Result<Outcome> {
+        let mut stream = UnixStream::connect(socket).await?;
+        stream.write_all(&line(self)).await?;
+        let mut answer = String::new();
+        stream.read_to_string(&mut answer).await?;
+        Ok(serde_json::from_str(&answer)?)
+    }
+}
+
+/// Only the holder of the store's lock may call this.
+pub fn bind(socket: &Path) -> io::Result<UnixListener> {
+    match fs::remove_file(socket) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+        _ => {}
+    }
+    let listener = UnixListener::bind(socket)?;
+    fs::set_permissions(socket, Permissions::from_mode(0o600))?;
+    Ok(listener)
+}
+
+pub async fn serve(listener: UnixListener, handle: Handle) {
+    let mut connections = JoinSet::new();
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) => drop(connections.spawn(answer(stream, handle.clone()))),
+            // Out of descriptors, most likely: wait for one to come free.
+            Err(_) => drop(connections.join_next().await),
+        }
+        while connections.try_join_next().is_some() {}
+        tokio::task::yield_now().await;
+    }
+}
+
+async fn answer(mut stream: UnixStream, handle: Handle) -> io::Result<()> {
+    if stream.peer_cred()?.uid() != rustix::process::geteuid().as_raw() {
+        return Ok(());
+    }
+    let (reader, mut writer) = stream.split();
+    let mut reader = BufReader::new(reader.take(MAX_REQUEST_BYTES));
+    let mut text = String::new();
+    reader.read_line(&mut text).await?;
+    let request: Request = serde_json::from_str(&text)?;
+    tokio::select! {
+        outcome = request.ask(&handle) => writer.write_all(&line(&outcome)).await,
+        _hung_up = reader.fill_buf() => Ok(()),
+    }
+}
+
+/// A value keeps its own white space, in which a line end means no more than a space.
+fn line(value: &impl Serialize) -> Vec<u8> {
+    (Json::of(value).text().replace('\n', " ") + "\n").into_bytes()
+}

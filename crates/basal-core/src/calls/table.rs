@@ -148,7 +148,7 @@ pub const TABLE: &[HostCall] = &[
         grant: Some("sinks"),
         signature: "(agent: string, item: { title: string; body: string; data?: unknown; links?: \
                     { kind: 'url'; url: string }[] }, action?: 'silent' | 'piggyback' | 'wake', \
-                    options?: { replace_key?: string }) => Promise<unknown>",
+                    options?: { replace_key?: string }) => Promise<{ disposition: string }>",
         check: local::digest,
     },
     HostCall {
@@ -156,7 +156,7 @@ pub const TABLE: &[HostCall] = &[
         params: &["agent", "text"],
         classes: &[Class::Local],
         grant: Some("status"),
-        signature: "(agent: string, text: string) => Promise<unknown>",
+        signature: "(agent: string, text: string) => Promise<{ disposition: string }>",
         check: local::status,
     },
     HostCall {
@@ -176,3 +176,21 @@ pub const TABLE: &[HostCall] = &[
         check: local::timer,
     },
 ];
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_manual_has_a_row_for_every_call_with_its_classes_and_grant() {
+        let manual = include_str!("../../../../docs/built-ins.md");
+        for call in TABLE {
+            let start = format!("| `{}(", call.name);
+            let row = manual.lines().find(|line| line.starts_with(&start)).expect(call.name);
+            let classes: Vec<_> = call.classes.iter().map(|class| format!("{class:?}")).collect();
+            let grant = call.grant.map_or("none".to_owned(), |grant| format!("`{grant}`"));
+            let columns = format!("| {} | {grant} |", classes.join(", ").to_lowercase());
+            assert!(row.contains(&columns), "{row}");
+        }
+    }
+}

@@ -150,3 +150,12 @@ fn a_binding_depends_on_the_directory_only_through_a_relative_grant() {
     assert_eq!(binding.git_read[0].real, "/real");
     assert_eq!(relative.bind(None, resolve).unwrap_err().code, "invalid_manifest");
 }
+
+#[test]
+fn the_manifests_in_the_manual_are_valid() {
+    let page = include_str!("../../../../docs/manifest.md");
+    let shown = page.split("```json").nth(1).unwrap().split("```").next().unwrap();
+    for text in [shown, include_str!("../../../../docs/examples/repo-digest/manifest.json")] {
+        assert_eq!(Manifest::parse(text).err(), None);
+    }
+}

@@ -11,7 +11,7 @@ use crate::link::Link;
 pub const STACK_BYTES: usize = 1 << 20;
 
 /// QuickJS ticks once in 10,000 calls and jumps, the same on every machine. Ordinary code takes
-/// about a quarter of a millisecond over that many.
+/// from 0.1 to 0.5 ms over that many.
 const TICKS_PER_MS: u64 = 4;
 
 /// QuickJS takes the room for small values in blocks under this size.

@@ -30,6 +30,8 @@ const ALLOWED: &[(libc::c_long, &[Condition])] = &[
     (libc::SYS_munmap, &[]),
     // Each runtime seeds its hash tables, which no script can observe.
     (libc::SYS_getrandom, &[]),
+    // The first realm calls `pthread_once`, which ends by waking waiters that cannot exist.
+    (libc::SYS_futex, &[(1, Eq, libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG)]),
     // To check that this filter is in force.
     (libc::SYS_prctl, &[(0, Eq, libc::PR_GET_SECCOMP)]),
 ];

@@ -6,6 +6,7 @@ mod host;
 pub mod inspect;
 mod time;
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use basal_proto::Function;
@@ -35,13 +36,15 @@ fn on_first_use<'js>(
     name: &'static str,
     build: fn(&Ctx<'js>) -> Result<Object<'js>>,
 ) -> Result<()> {
+    let built = Cell::new(None);
     native::accessor(
         &ctx.globals(),
         name,
         move |call| {
-            let built = build(call.ctx())?;
-            native::define_hidden(&call.ctx().globals(), name, built.clone())?;
-            Ok(built)
+            if built.get().is_none() {
+                built.set(Some(call.bridge().keep(build(call.ctx())?.into_value())));
+            }
+            Ok(built.get().map(|kept| call.bridge().kept(kept)))
         },
         move |call| native::define_hidden(&call.ctx().globals(), name, call.arg(0)),
     )

@@ -104,6 +104,7 @@ fn a_url_and_its_search_params_stay_in_step() {
         ("try { new URL('x') } catch (e) { return e.name }", r#""TypeError""#),
         ("try { URL.prototype.href } catch (e) { return e.message }", r#""this is not a URL""#),
         ("URL = 1; return URL", "1"),
+        ("Object.freeze(globalThis); return URL === URL", "true"),
     ]);
 }
 

@@ -1,0 +1,7 @@
+//! The real worker process: how it starts, what it cannot do, and how it ends.
+
+#[cfg(target_arch = "x86_64")]
+mod probes;
+mod runaway;
+mod startup;
+mod worker;

@@ -58,7 +58,12 @@ impl Rig {
     }
 
     pub async fn op(&self, name: &str, params: Value) -> Value {
-        self.handle.op(Caller::Operator, None, name, Json::of(&params)).await.unwrap().read().unwrap()
+        self.handle
+            .op(Caller::Operator, None, name, Json::of(&params))
+            .await
+            .unwrap()
+            .read()
+            .unwrap()
     }
 
     /// Installs and approves `script` as the flow `bench`.

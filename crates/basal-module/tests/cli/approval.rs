@@ -31,12 +31,19 @@ fn changed_bytes_need_a_new_version_and_a_new_approval() {
     assert!(place.call(&["run", "test", "--yes"]).fails(1, "version_conflict").contains("--bump"));
 
     let second = place.call(&["install", "test", "--bump"]).ok();
-    assert!(fs::read_to_string(place.path("test/manifest.json")).unwrap().contains("\"version\": 2"));
-    assert_eq!(place.call(&["op", "flow.trigger", r#"{"flow_id":"test","wait":true}"#]).ok()["result"], 1);
+    assert!(
+        fs::read_to_string(place.path("test/manifest.json")).unwrap().contains("\"version\": 2")
+    );
+    assert_eq!(
+        place.call(&["op", "flow.trigger", r#"{"flow_id":"test","wait":true}"#]).ok()["result"],
+        1
+    );
 
     place.write("test/flow.js", "return 3;");
     place.call(&["install", "test", "--bump"]).ok();
-    place.call(&["approve", "test", "--hash", text(&second["code_hash"])]).fails(1, "hash_mismatch");
+    place
+        .call(&["approve", "test", "--hash", text(&second["code_hash"])])
+        .fails(1, "hash_mismatch");
     assert_eq!(place.call(&["reject", "test"]).ok()["version"], 3);
     place.call(&["run", "test"]).fails(1, "not_approved");
     assert_eq!(place.call(&["run", "test", "--yes", "--bump"]).ok()["version"], 3);
@@ -65,7 +72,12 @@ fn the_same_bytes_with_another_root_raise_a_new_card() {
 #[test]
 fn the_same_key_is_the_same_run() {
     let place = Place::new();
-    place.flow("test", json!({}), "await kv.set('n', (await kv.get('n')) + 1); return kv.get('n');");
-    let results = ["a", "a", "b", "a"].map(|key| place.call(&["run", "test", "--yes", "--key", key]).ok()["result"].clone());
+    place.flow(
+        "test",
+        json!({}),
+        "await kv.set('n', (await kv.get('n')) + 1); return kv.get('n');",
+    );
+    let results = ["a", "a", "b", "a"]
+        .map(|key| place.call(&["run", "test", "--yes", "--key", key]).ok()["result"].clone());
     assert_eq!(results, [1, 1, 2, 1]);
 }

@@ -75,7 +75,8 @@ fn a_changed_journal_byte_stops_the_store() {
         bytes[at] = b'W';
     }
     fs::write(place.path("home/store.db"), &bytes).unwrap();
-    let message = place.call(&["show", crate::support::text(&run["run_id"])]).fails(1, "storage_failed");
+    let message =
+        place.call(&["show", crate::support::text(&run["run_id"])]).fails(1, "storage_failed");
     assert!(message.contains("checksum"), "{message}");
 }
 

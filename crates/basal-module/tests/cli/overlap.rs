@@ -7,10 +7,16 @@ use crate::support::{Place, Server};
 #[test]
 fn commands_that_start_together_on_a_new_home_all_succeed_once() {
     let place = Place::new();
-    place.flow("test", json!({}), "await sleep(5); await kv.set('n', (await kv.get('n')) + 1); return kv.get('n');");
-    let running: Vec<_> =
-        (0..8).map(|n| place.start(&["run", "test", "--yes", "--trigger", &n.to_string()])).collect();
-    let mut results: Vec<_> = running.into_iter().map(|it| it.answer().ok()["result"].as_u64()).collect();
+    place.flow(
+        "test",
+        json!({}),
+        "await sleep(5); await kv.set('n', (await kv.get('n')) + 1); return kv.get('n');",
+    );
+    let running: Vec<_> = (0..8)
+        .map(|n| place.start(&["run", "test", "--yes", "--trigger", &n.to_string()]))
+        .collect();
+    let mut results: Vec<_> =
+        running.into_iter().map(|it| it.answer().ok()["result"].as_u64()).collect();
     results.sort();
     assert_eq!(results, (1..=8).map(Some).collect::<Vec<_>>());
 }
@@ -19,7 +25,11 @@ fn commands_that_start_together_on_a_new_home_all_succeed_once() {
 fn a_holder_drains_before_it_exits_and_its_client_takes_over() {
     let (place, server) = (Place::new(), Server::start());
     place.flow("first", server.grant(json!({})), &server.script("return get('/first');"));
-    place.flow("second", server.grant(json!({})), &server.script("return await post('/1') + await post('/2');"));
+    place.flow(
+        "second",
+        server.grant(json!({})),
+        &server.script("return await post('/1') + await post('/2');"),
+    );
     let first = place.start(&["run", "first", "--yes"]);
     let held = server.expect("/first");
     let second = place.start(&["run", "second", "--yes"]);

@@ -46,9 +46,13 @@ fn three_hundred_posts_under_random_kills_each_arrive_once() {
     let run = loop {
         let mut running = place.start(&["run", "test", "--yes", "--key", "once"]);
         // The allowance grows, so that a slow machine gets through too.
-        let allowance = Duration::from_micros(RandomState::new().hash_one(()) % (40_000 + 2_000 * kills));
+        let allowance =
+            Duration::from_micros(RandomState::new().hash_one(()) % (40_000 + 2_000 * kills));
         let (began, mut answers) = (Instant::now(), 0);
-        while running.child().try_wait().unwrap().is_none() && began.elapsed() < allowance && answers < 25 {
+        while running.child().try_wait().unwrap().is_none()
+            && began.elapsed() < allowance
+            && answers < 25
+        {
             if let Some(request) = server.next_within(Duration::from_micros(200)) {
                 *seen.entry(request.path.clone()).or_default() += 1;
                 request.answer("ok");
@@ -65,10 +69,14 @@ fn three_hundred_posts_under_random_kills_each_arrive_once() {
             -1 => kills += 1,
             _ => {
                 let run = answer.exits(3).json;
-                for call in run["calls"].as_array().unwrap().iter().filter(|it| it["state"] == "unknown") {
+                for call in
+                    run["calls"].as_array().unwrap().iter().filter(|it| it["state"] == "unknown")
+                {
                     let path = &text(&call["args"]["url"])[server.origin.len()..];
-                    let (position, attempt) = (call["position"].to_string(), call["attempt"].to_string());
-                    let mut args = vec!["reconcile", text(&run["run_id"]), &position, "--attempt", &attempt];
+                    let (position, attempt) =
+                        (call["position"].to_string(), call["attempt"].to_string());
+                    let mut args =
+                        vec!["reconcile", text(&run["run_id"]), &position, "--attempt", &attempt];
                     args.extend(match seen.contains_key(path) {
                         true => &["--applied", "--result", r#"{"body":"ok"}"#][..],
                         false => &["--not-applied"],
@@ -108,7 +116,8 @@ fn branches_keep_their_positions_when_the_second_was_answered_first() {
     }
     let run = running.answer().ok();
     assert_eq!(run["result"], json!(["A/a2", "B/b2"]));
-    let urls: Vec<_> = calls(&run, "args").iter().map(|args| text(&args["url"]).to_owned()).collect();
+    let urls: Vec<_> =
+        calls(&run, "args").iter().map(|args| text(&args["url"]).to_owned()).collect();
     assert_eq!(urls, ["/a1", "/b1", "/b2", "/a2"].map(|path| server.origin.clone() + path));
 }
 
@@ -144,7 +153,8 @@ fn randomness_time_key_order_and_logs_are_the_same_after_a_look_and_a_kill() {
 
 #[test]
 fn a_return_settles_its_effects_and_cancels_its_waits() {
-    let (place, server) = setup("post('/left'); await Promise.race([sleep('5m'), kv.get('a')]); return 1;");
+    let (place, server) =
+        setup("post('/left'); await Promise.race([sleep('5m'), kv.get('a')]); return 1;");
     let running = place.start(RUN);
     let request = server.expect("/left");
     eventually("the lost wait to be cancelled", || {
@@ -188,23 +198,34 @@ fn a_waiting_run_finishes_on_its_own_version_and_goes_before_later_ones() {
 #[test]
 fn a_run_that_nothing_can_wake_or_that_would_outsleep_its_deadline_fails_at_once() {
     let place = Place::new();
-    assert!(place.run(json!({}), "await new Promise(() => {});").fails(1, "stuck").contains("wake"));
+    assert!(
+        place.run(json!({}), "await new Promise(() => {});").fails(1, "stuck").contains("wake")
+    );
     let message = place.run(json!({}), "await sleep('1h');").fails(1, "invalid_arguments");
     assert!(message.contains("`deadline`"), "{message}");
-    place.run(json!({"deadline": "1s"}), "for (;;) await new Promise((wake) => setTimeout(wake, 300));").fails(1, "deadline");
+    place
+        .run(
+            json!({"deadline": "1s"}),
+            "for (;;) await new Promise((wake) => setTimeout(wake, 300));",
+        )
+        .fails(1, "deadline");
 }
 
 #[test]
 fn a_post_cut_off_by_a_kill_waits_for_the_operator_and_holds_its_slot() {
     let (place, server) = setup("return (await post('/pay')) + trigger.n;");
     let run = cut_off(&place, &server, "/pay");
-    assert_eq!((text(&run["state"]), calls(&run, "state")), ("needs_reconcile", vec![&json!("unknown")]));
+    assert_eq!(
+        (text(&run["state"]), calls(&run, "state")),
+        ("needs_reconcile", vec![&json!("unknown")])
+    );
 
     let behind = place.text(&["run", "test", "--trigger", r#"{"n":2}"#]).exits(3);
     assert!(behind.stdout.contains(&format!("ck-basal reconcile {} 0", text(&run["run_id"]))));
     assert!(server.settled().is_empty());
 
-    let verdict = ["reconcile", text(&run["run_id"]), "0", "--applied", "--result", r#"{"body":"x"}"#];
+    let verdict =
+        ["reconcile", text(&run["run_id"]), "0", "--applied", "--result", r#"{"body":"x"}"#];
     place.call(&verdict).ok();
     let running = place.start(&["run", "test", "--trigger", r#"{ "n": 2 }"#]);
     server.expect("/pay").answer("y");
@@ -231,7 +252,8 @@ fn a_verdict_on_an_earlier_attempt_is_stale() {
 #[test]
 fn a_keyed_post_is_sent_again_with_the_same_key_and_a_rejecting_grant_tells_the_script() {
     let (place, server) = (Place::new(), Server::start());
-    let script = server.script("return post('/pay', `${random()}`).catch((error) => error.data.code);");
+    let script =
+        server.script("return post('/pay', `${random()}`).catch((error) => error.data.code);");
     place.flow("test", server.grant(json!({"idempotency_header": "Idempotency-Key"})), &script);
     let running = place.start(RUN);
     let first = server.next();
@@ -256,7 +278,11 @@ fn an_edit_made_after_a_write_and_a_kill_stays() {
     let mut fields = server.grant(json!({}));
     fields["fs"] = json!({"write": ["./out"]});
     place.write("out/note", "old");
-    place.flow("test", fields, &server.script("await Promise.all([fs.write('out/note', 'new'), get('/')]);"));
+    place.flow(
+        "test",
+        fields,
+        &server.script("await Promise.all([fs.write('out/note', 'new'), get('/')]);"),
+    );
     let running = place.start(RUN);
     let _held = server.next();
     eventually("the write", || (fs::read(place.path("out/note")).unwrap() == b"new").then_some(()));
@@ -297,7 +323,8 @@ fn a_full_disk_lets_no_effect_out_and_needs_no_repair() {
     shell.args(["-c", r#"trap '' XFSZ; exec "$0" --json "$@""#]).arg(&place.program);
     let mut running = crate::support::Running::start(&mut place.prepare(shell, RUN));
     let pid = Pid::from_child(running.child());
-    let limit = |current| prlimit(Some(pid), Resource::Fsize, Rlimit { current, maximum: None }).unwrap();
+    let limit =
+        |current| prlimit(Some(pid), Resource::Fsize, Rlimit { current, maximum: None }).unwrap();
 
     let first = server.expect("/1");
     limit(Some(1));

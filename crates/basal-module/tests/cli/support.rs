@@ -29,7 +29,8 @@ pub struct Answer {
 
 impl From<Output> for Answer {
     fn from(output: Output) -> Answer {
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
         let json = serde_json::from_str(&stdout).unwrap_or_default();
         Answer { status: output.status.code().unwrap_or(-1), json, stdout, stderr }
     }
@@ -104,7 +105,10 @@ impl Place {
         let mut manifest =
             json!({"id": id, "version": 1, "purpose": "A test.", "trigger": {"manual": {}}});
         manifest.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
-        self.write(&format!("{id}/manifest.json"), &serde_json::to_string_pretty(&manifest).unwrap());
+        self.write(
+            &format!("{id}/manifest.json"),
+            &serde_json::to_string_pretty(&manifest).unwrap(),
+        );
         self.write(&format!("{id}/flow.js"), script);
     }
 
@@ -118,7 +122,10 @@ impl Place {
     }
 
     pub fn prepare(&self, mut command: Command, args: &[&str]) -> Command {
-        command.env("BASAL_HOME", self.path("home")).current_dir(self.path("")).stdin(Stdio::null());
+        command
+            .env("BASAL_HOME", self.path("home"))
+            .current_dir(self.path(""))
+            .stdin(Stdio::null());
         command.args(args);
         command
     }
@@ -197,7 +204,11 @@ impl Server {
         let (sender, requests) = channel();
         // One at a time, so that `settled` can tell when all that was sent has been read.
         thread::spawn(move || {
-            listener.incoming().flatten().filter_map(Request::read).try_for_each(|it| sender.send(it).ok())
+            listener
+                .incoming()
+                .flatten()
+                .filter_map(Request::read)
+                .try_for_each(|it| sender.send(it).ok())
         });
         Server { origin, requests }
     }
@@ -253,7 +264,8 @@ impl Request {
             lines.push(line);
         }
         let headers = lines.iter().filter_map(|line| line.trim_end().split_once(": "));
-        let headers: Vec<_> = headers.map(|(name, it)| (name.to_lowercase(), it.to_owned())).collect();
+        let headers: Vec<_> =
+            headers.map(|(name, it)| (name.to_lowercase(), it.to_owned())).collect();
         let length = headers.iter().find(|(name, _)| name == "content-length");
         let mut body = vec![0; length.map_or(0, |(_, length)| length.parse().unwrap())];
         reader.read_exact(&mut body).ok()?;
@@ -273,8 +285,9 @@ impl Request {
     /// `head` is the status, and any header lines after it.
     pub fn answer_with(mut self, head: &str, body: &str) {
         let length = body.len();
-        let answer =
-            format!("HTTP/1.1 {head}\r\nconnection: close\r\ncontent-length: {length}\r\n\r\n{body}");
+        let answer = format!(
+            "HTTP/1.1 {head}\r\nconnection: close\r\ncontent-length: {length}\r\n\r\n{body}"
+        );
         // The client may have been killed.
         let _ = self.stream.write_all(answer.as_bytes());
     }

@@ -7,17 +7,26 @@ use crate::support::{Place, Server, calls, text};
 #[test]
 fn large_integers_keep_their_digits_from_trigger_to_result() {
     let place = Place::new();
-    place.flow("test", json!({}), "await kv.set('id', trigger); return [await kv.get('id'), '😀'[0]];");
+    place.flow(
+        "test",
+        json!({}),
+        "await kv.set('id', trigger); return [await kv.get('id'), '😀'[0]];",
+    );
     let trigger = r#"{"id":9007199254740993,"__proto__":123456789012345678901234567890}"#;
     let answer = place.call(&["run", "test", "--yes", "--trigger", trigger]).exits(0);
-    assert!(answer.stdout.contains(&format!("\"result\":[{trigger},\"\u{fffd}\"]")), "{}", answer.stdout);
+    assert!(
+        answer.stdout.contains(&format!("\"result\":[{trigger},\"\u{fffd}\"]")),
+        "{}",
+        answer.stdout
+    );
 }
 
 #[test]
 fn a_value_at_the_limits_crosses_and_one_past_them_is_refused() {
     let place = Place::new();
     let nest = "const nest = (depth) => depth ? [nest(depth - 1)] : 1;";
-    let answer = place.run(json!({}), &format!("{nest} await kv.set('a', nest(128)); return kv.get('a');"));
+    let answer =
+        place.run(json!({}), &format!("{nest} await kv.set('a', nest(128)); return kv.get('a');"));
     assert!(answer.exits(0).stdout.contains(&format!("\"result\":{}1]", "[".repeat(128))));
     place.run(json!({}), &format!("{nest} return nest(129);")).fails(1, "too_large");
 
@@ -26,12 +35,16 @@ fn a_value_at_the_limits_crosses_and_one_past_them_is_refused() {
     assert!(string("8 * 2 ** 20 + 1").fails(1, "too_large").contains("8 MiB"));
 
     place.run(json!({}), "await kv.set('a', 'x'.repeat(2 ** 20));").fails(1, "kv_limit");
-    assert_eq!(place.run(json!({}), "return Array.isArray(await kv.get('a'));").ok()["result"], true);
+    assert_eq!(
+        place.run(json!({}), "return Array.isArray(await kv.get('a'));").ok()["result"],
+        true
+    );
 }
 
 #[test]
 fn a_cyclic_result_fails_the_run_and_names_the_cause() {
-    let message = Place::new().run(json!({}), "const a = {}; a.a = a; return a;").fails(1, "invalid_result");
+    let message =
+        Place::new().run(json!({}), "const a = {}; a.a = a; return a;").fails(1, "invalid_result");
     assert!(message.contains("circular") || message.contains("cycl"), "{message}");
 }
 
@@ -63,7 +76,8 @@ fn kv_and_the_inbox_do_what_their_options_say() {
         ]);
         await sleep(5);
         return [...all, await kv.get('a/2'), await kv.list('a/'), await kv.list()];";
-    let expected = json!([true, false, 1, true, true, true, false, true, null, ["a/1"], ["a/1", "b"]]);
+    let expected =
+        json!([true, false, 1, true, true, true, false, true, null, ["a/1"], ["a/1", "b"]]);
     assert_eq!(place.run(fields, script).ok()["result"], expected);
 
     let shown = place.text(&["inbox", "me"]).stdout;
@@ -111,8 +125,16 @@ fn a_run_over_a_budget_fails_whatever_it_catches() {
         "const down = () => down() + 1; await kv.get('a').then(down);",
     ] {
         let caught = if runaway.contains("down") { "" } else { "catch { return 'caught'; }" };
-        let answer = place.run(limits.clone(), &format!("try {{ {runaway} }} {caught} finally {{}}"));
-        assert_eq!(answer.json["error"]["code"], "budget_exhausted", "{runaway}: {}", answer.stdout);
+        let answer =
+            place.run(limits.clone(), &format!("try {{ {runaway} }} {caught} finally {{}}"));
+        assert_eq!(
+            answer.json["error"]["code"], "budget_exhausted",
+            "{runaway}: {}",
+            answer.stdout
+        );
     }
-    assert_eq!(place.run(limits, "for (const _ of 'abc') await kv.get('a');").ok()["state"], "succeeded");
+    assert_eq!(
+        place.run(limits, "for (const _ of 'abc') await kv.get('a');").ok()["state"],
+        "succeeded"
+    );
 }

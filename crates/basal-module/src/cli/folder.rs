@@ -19,12 +19,7 @@ impl Folder {
     pub fn read(dir: &Path) -> Result<Folder, Failure> {
         let path = dir.join("manifest.json");
         let (manifest, script) = (read(&path)?, read(&dir.join("flow.js"))?);
-        decode(&script, &manifest).map_err(|failure| match failure.code.as_str() {
-            "invalid_manifest" => {
-                Failure { message: format!("{}: {failure}", path.display()), ..failure }
-            }
-            _ => failure,
-        })?;
+        decode(&script, &manifest)?;
         let cwd = std::env::current_dir().ok().and_then(|cwd| cwd.to_str().map(str::to_owned));
         Ok(Folder {
             manifest: path,

@@ -23,7 +23,7 @@ fn a_broken_flow_is_refused_with_its_line() {
     let run = &["run", "test", "--yes"];
     refused(&place, run, 2, &["manifest.json", "a flow is a folder"]);
     place.flow("test", json!({"dedline": "1m"}), "return 1;");
-    refused(&place, run, 2, &["line 8", "dedline", "deadline"]);
+    refused(&place, run, 2, &["manifest.json:8:", "dedline", "deadline"]);
     place.flow("test", json!({}), "const a = 1;\nreturn a +* 2;");
     refused(&place, run, 2, &["flow.js:2:"]);
     place.flow("test", json!({}), &" ".repeat((1 << 20) + 1));

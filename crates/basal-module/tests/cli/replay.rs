@@ -25,6 +25,20 @@ fn cut_off(place: &Place, server: &Server, path: &str) -> Value {
     place.call(RUN).exits(3).json
 }
 
+fn settle_from_record(place: &Place, server: &Server, run: &Value, seen: &BTreeMap<String, u32>) {
+    let run = place.show(run);
+    for call in run["calls"].as_array().unwrap().iter().filter(|it| it["state"] == "unknown") {
+        let path = &text(&call["args"]["url"])[server.origin.len()..];
+        let (position, attempt) = (call["position"].to_string(), call["attempt"].to_string());
+        let mut args = vec!["reconcile", text(&run["run_id"]), &position, "--attempt", &attempt];
+        args.extend(match seen.contains_key(path) {
+            true => &["--applied", "--result", r#"{"body":"ok"}"#][..],
+            false => &["--not-applied"],
+        });
+        place.call(&args).ok();
+    }
+}
+
 #[test]
 fn three_hundred_posts_under_random_kills_each_arrive_once() {
     let (place, server) = (Place::new(), Server::start());
@@ -46,44 +60,25 @@ fn three_hundred_posts_under_random_kills_each_arrive_once() {
     let run = loop {
         let mut running = place.start(&["run", "test", "--yes", "--key", "once"]);
         // The allowance grows, so that a slow machine gets through too.
-        let allowance =
-            Duration::from_micros(RandomState::new().hash_one(()) % (40_000 + 2_000 * kills));
-        let (began, mut answers) = (Instant::now(), 0);
-        while running.child().try_wait().unwrap().is_none()
-            && began.elapsed() < allowance
-            && answers < 25
-        {
+        let allowance = RandomState::new().hash_one(()) % (40_000 + 2_000 * kills);
+        let (until, before) = (Instant::now() + Duration::from_micros(allowance), seen.len());
+        while Instant::now() < until && seen.len() < before + 25 {
             if let Some(request) = server.next_within(Duration::from_micros(200)) {
                 *seen.entry(request.path.clone()).or_default() += 1;
                 request.answer("ok");
-                answers += 1;
             }
         }
-        running.child().kill().unwrap();
-        let answer = running.answer();
+        kills += u64::from(running.child().try_wait().unwrap().is_none());
+        running.kill();
         for request in server.settled() {
             *seen.entry(request.path).or_default() += 1;
         }
-        match answer.status {
-            0 => break answer.json,
-            -1 => kills += 1,
-            _ => {
-                let run = answer.exits(3).json;
-                for call in
-                    run["calls"].as_array().unwrap().iter().filter(|it| it["state"] == "unknown")
-                {
-                    let path = &text(&call["args"]["url"])[server.origin.len()..];
-                    let (position, attempt) =
-                        (call["position"].to_string(), call["attempt"].to_string());
-                    let mut args =
-                        vec!["reconcile", text(&run["run_id"]), &position, "--attempt", &attempt];
-                    args.extend(match seen.contains_key(path) {
-                        true => &["--applied", "--result", r#"{"body":"ok"}"#][..],
-                        false => &["--not-applied"],
-                    });
-                    place.call(&args).ok();
-                }
-            }
+        // While there is progress, the next `run` does the recovering, and may be killed at it.
+        let runs = if seen.len() > before { Value::Null } else { place.call(&["runs"]).ok() };
+        match runs[0]["state"].as_str() {
+            Some("needs_reconcile") => settle_from_record(&place, &server, &runs[0], &seen),
+            Some("succeeded" | "failed") => break runs[0].clone(),
+            _ => {}
         }
     };
 

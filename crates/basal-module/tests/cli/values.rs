@@ -34,11 +34,8 @@ fn a_value_at_the_limits_crosses_and_one_past_them_is_refused() {
     assert_eq!(text(&string("8 * 2 ** 20").ok()["result"]).len(), (8 << 20) - 2);
     assert!(string("8 * 2 ** 20 + 1").fails(1, "too_large").contains("8 MiB"));
 
-    place.run(json!({}), "await kv.set('a', 'x'.repeat(2 ** 20));").fails(1, "kv_limit");
-    assert_eq!(
-        place.run(json!({}), "return Array.isArray(await kv.get('a'));").ok()["result"],
-        true
-    );
+    place.run(json!({}), "await kv.set('b', 'x'.repeat(2 ** 20));").fails(1, "kv_limit");
+    assert_eq!(place.run(json!({}), "return kv.list();").ok()["result"], json!(["a"]));
 }
 
 #[test]

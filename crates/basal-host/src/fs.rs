@@ -17,13 +17,15 @@ use serde::Serialize;
 use serde_json::json;
 use tokio::sync::Mutex;
 
+use crate::failed_writes::FailedWrites;
 use crate::paths::{Guard, STAGED_PREFIX, io_failure, is_missing, shown};
-use crate::{blocking, result, timed_out, utf8};
+use crate::{blocking, git_dir, result, timed_out, utf8};
 
 const WRITE_LOCKS: usize = 64;
 
 pub(crate) struct Files {
     guard: Arc<Guard>,
+    failed: Arc<FailedWrites>,
     /// A thread cannot be stopped, so a try that timed out may still be writing when the next
     /// begins. Tries with one key take turns.
     write_locks: [Arc<Mutex<()>>; WRITE_LOCKS],
@@ -31,9 +33,10 @@ pub(crate) struct Files {
 }
 
 impl Files {
-    pub fn new(guard: Arc<Guard>) -> Files {
+    pub fn new(guard: Arc<Guard>, failed_writes: PathBuf) -> Files {
         let write_locks = std::array::from_fn(|_| Arc::default());
-        Files { guard, write_locks, hasher: RandomState::new() }
+        let failed = Arc::new(FailedWrites { folder: failed_writes });
+        Files { guard, failed, write_locks, hasher: RandomState::new() }
     }
 
     pub async fn perform(&self, request: &Arc<Fs>, dispatch: &Dispatch) -> Reply {
@@ -44,11 +47,12 @@ impl Files {
                 FsOp::Write { .. } => Some(lock.clone().lock_owned().await),
                 _ => None,
             };
-            let (guard, request) = (self.guard.clone(), request.clone());
+            let (guard, failed, request) =
+                (self.guard.clone(), self.failed.clone(), request.clone());
             let (key, staged) = (dispatch.key.clone(), dispatch.staged);
             blocking(move || {
                 let _turn = turn;
-                run(&guard, &request, &key, staged)
+                run(&guard, &failed, &request, &key, staged)
             })
             .await
         };
@@ -60,8 +64,15 @@ impl Files {
     }
 }
 
-fn run(guard: &Guard, request: &Fs, key: &str, staged: bool) -> Reply {
-    let real = match guard.admit(request.path.as_ref(), &request.roots) {
+fn run(guard: &Guard, failed: &FailedWrites, request: &Fs, key: &str, staged: bool) -> Reply {
+    let admit = || {
+        let real = guard.admit(request.path.as_ref(), &request.roots)?;
+        if matches!(request.op, FsOp::Write { .. }) {
+            git_dir::refuse_write(&real)?;
+        }
+        Ok(real)
+    };
+    let real = match admit() {
         Ok(real) => real,
         // An earlier try may have renamed it before the path changed.
         Err(failure) if staged => return Reply::Unknown(failure),
@@ -71,7 +82,7 @@ fn run(guard: &Guard, request: &Fs, key: &str, staged: bool) -> Reply {
         FsOp::Read { max_bytes } => Reply::Done(read(&real, *max_bytes)),
         FsOp::List => Reply::Done(list(&real)),
         FsOp::Stat => Reply::Done(stat(&real)),
-        FsOp::Write { text } if staged => finish(&real, &staged_name(key), text.len()),
+        FsOp::Write { text } if staged => finish(failed, &real, &staged_name(key), text.len()),
         FsOp::Write { text } => match stage(&real, &staged_name(key), text) {
             Ok(()) => Reply::Staged,
             Err(error) => Reply::Done(Err(io_failure(&real, error))),
@@ -227,19 +238,31 @@ fn stage(real: &Path, staged: &str, text: &str) -> io::Result<()> {
     fill().inspect_err(|_| drop(folder.remove_file(staged)))
 }
 
-/// The second half. A staged file that is gone was renamed by an earlier try.
-fn finish(real: &Path, staged: &str, bytes: usize) -> Reply {
+/// The second half. A staged file that is gone was renamed by an earlier try, unless that failed.
+fn finish(failed: &FailedWrites, real: &Path, staged: &str, bytes: usize) -> Reply {
+    let unknown = |error| Reply::Unknown(io_failure(real, error));
+    let failure = |error| Reply::Done(Err(io_failure(real, error)));
+    let opened = open_parent(real, Missing::Fail);
+    match failed.contains(staged) {
+        Ok(false) => {}
+        Ok(true) => {
+            let _ = opened.and_then(|(folder, _)| folder.remove_file(staged));
+            return failure(io::Error::other("the new text could not be renamed into place"));
+        }
+        Err(error) => return unknown(error),
+    }
     let done = Reply::Done(result(&json!({ "bytes": bytes })));
-    let (folder, name) = match open_parent(real, Missing::Fail) {
+    let (folder, name) = match opened {
         Ok(opened) => opened,
         Err(error) if error.kind() == ErrorKind::NotFound => return done,
-        Err(error) => return Reply::Unknown(io_failure(real, error)),
+        Err(error) => return unknown(error),
     };
     match folder.rename(staged, &folder, name) {
-        // The staged file stays: without it, a try after a crash would take this for a success.
         Err(error) if error.kind() != ErrorKind::NotFound => {
-            Reply::Done(Err(io_failure(real, error)))
+            // If the failure cannot be noted, the staged file stays as the proof of it.
+            let _ = failed.add(staged).and_then(|()| folder.remove_file(staged));
+            failure(error)
         }
-        _ => sync(&folder).map_or_else(|error| Reply::Unknown(io_failure(real, error)), |()| done),
+        _ => sync(&folder).map_or_else(unknown, |()| done),
     }
 }

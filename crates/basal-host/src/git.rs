@@ -4,7 +4,7 @@
 //! used, which ignore the settings for pagers, signatures and diff tools, and [`Repository::run`]
 //! switches off the rest.
 
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Arc;
@@ -18,8 +18,8 @@ use serde_json::json;
 use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 
-use crate::paths::{Guard, io_failure, real_path, shown};
-use crate::{blocking, result, timed_out, utf8};
+use crate::paths::{Guard, shown};
+use crate::{blocking, git_dir, result, timed_out, utf8};
 
 const ENVIRONMENT: [(&str, &str); 7] = [
     ("GIT_CONFIG_NOSYSTEM", "1"),
@@ -36,7 +36,7 @@ const ENVIRONMENT: [(&str, &str); 7] = [
 pub(crate) async fn perform(guard: &Arc<Guard>, request: &Arc<Git>, timeout_ms: u64) -> Outcome {
     let work = async {
         let (shared_guard, shared) = (guard.clone(), request.clone());
-        let git_dir = blocking(move || git_dir(&shared_guard, shared.repo.as_ref())).await?;
+        let git_dir = blocking(move || git_dir::find(&shared_guard, &shared)).await?;
         let repository = Repository { guard, top: &request.repo, git_dir };
         match &request.op {
             GitOp::Log { rev, path, since_ms, max_count } => {
@@ -50,45 +50,6 @@ pub(crate) async fn perform(guard: &Arc<Guard>, request: &Arc<Git>, timeout_ms: 
     };
     let outcome = tokio::time::timeout(Duration::from_millis(timeout_ms), work).await;
     outcome.unwrap_or_else(|_| Err(timed_out("git", timeout_ms)))
-}
-
-/// Finds the repository's data here, as git itself would go on to search the folders above.
-fn git_dir(guard: &Guard, repo: &Path) -> Result<PathBuf, Failure> {
-    let repo = guard.admit(repo, &[repo])?;
-    repo.metadata().map_err(|error| io_failure(&repo, error))?;
-    let dot_git = repo.join(".git");
-    let found = if dot_git.is_file() {
-        named_path(&dot_git, "gitdir:")
-    } else if dot_git.is_dir() {
-        real_path(&dot_git).ok()
-    } else {
-        (repo.join("HEAD").is_file() && repo.join("objects").is_dir()).then(|| repo.clone())
-    };
-    let Some(git_dir) = found else {
-        let message = format!(
-            "{} is not the top of a git repository; grant, or run in, the folder that holds `.git`",
-            shown(&repo)
-        );
-        return Err(Failure::new("git_failed", message));
-    };
-    // A linked worktree and a submodule keep their data elsewhere, and it points back at them.
-    let belongs = git_dir.starts_with(&repo)
-        || named_path(&git_dir.join("gitdir"), "") == Some(dot_git)
-        || named_path(&git_dir.join("config"), "worktree =").as_ref() == Some(&repo);
-    if !belongs {
-        let message = format!("the `.git` of {} leads to another repository", shown(&repo));
-        return Err(Failure::new("denied", message + "; grant that one instead"));
-    }
-    guard.check(&git_dir)?;
-    Ok(git_dir)
-}
-
-/// The real path given after `label` on a line of one of git's small files.
-fn named_path(file: &Path, label: &str) -> Option<PathBuf> {
-    let opened = file.is_file().then(|| std::fs::File::open(file))?.ok()?;
-    let text = io::read_to_string(opened.take(Json::MAX_BYTES as u64)).ok()?;
-    let path = text.lines().find_map(|line| line.trim().strip_prefix(label))?;
-    real_path(&file.parent()?.join(path.trim())).ok()
 }
 
 struct Repository<'a> {

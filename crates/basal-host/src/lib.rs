@@ -3,8 +3,10 @@
 //! The core has already checked each request against the manifest. What is left to check here is
 //! what only the world can tell: where a link leads, and which address a name has.
 
+mod failed_writes;
 mod fs;
 mod git;
+mod git_dir;
 mod net;
 mod paths;
 
@@ -35,16 +37,17 @@ pub struct Builtins<N = SystemNetwork> {
 }
 
 impl Builtins {
-    pub fn new(protected: Protected) -> Builtins {
-        Builtins::with_network(protected, SystemNetwork)
+    /// `failed_writes` is a folder in basal's home, which is made when it is first needed.
+    pub fn new(protected: Protected, failed_writes: PathBuf) -> Builtins {
+        Builtins::with_network(protected, failed_writes, SystemNetwork)
     }
 }
 
 impl<N: Network> Builtins<N> {
-    pub fn with_network(protected: Protected, network: N) -> Builtins<N> {
+    pub fn with_network(protected: Protected, failed_writes: PathBuf, network: N) -> Builtins<N> {
         let guard = Arc::new(paths::Guard::new(protected.paths));
         Builtins {
-            files: fs::Files::new(guard.clone()),
+            files: fs::Files::new(guard.clone(), failed_writes),
             client: net::Client::new(network, protected.listeners),
             guard,
         }

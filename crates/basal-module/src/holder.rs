@@ -48,7 +48,7 @@ impl Holder {
 
 fn open(home: &Home, disk: Box<dyn Disk>, mode: Mode) -> Result<(Handle, Driver), Failure> {
     let (handle, inputs) = channel();
-    let seams = real::seams(&handle, disk, vec![home.path().to_owned()]);
+    let seams = real::seams(&handle, disk, home.path());
     let driver = Driver::open(seams.map_err(io_failure("start"))?, inputs, mode)?;
     Ok((handle, driver))
 }

@@ -14,6 +14,8 @@ const DEFAULT_MAX_COUNT: u32 = 1_000;
 pub struct Git {
     /// The real path of a granted repository.
     pub repo: String,
+    /// Every granted repository, since this one may borrow objects from another.
+    pub granted: Vec<String>,
     pub op: GitOp,
 }
 
@@ -70,7 +72,8 @@ fn query(grants: &Grants, args: &Object, op: GitOp) -> Result<Action, Failure> {
             "`{asked}` is not a granted repository; add it to `git.read` in the manifest"
         )));
     };
-    let request = Request::Git(Arc::new(Git { repo: root.real.clone(), op }));
+    let granted = grants.binding.git_read.iter().map(|root| root.real.clone()).collect();
+    let request = Request::Git(Arc::new(Git { repo: root.real.clone(), granted, op }));
     Ok(Action::Remote(Remote::new(request, Class::Query)))
 }
 

@@ -192,7 +192,8 @@ fn git_takes_only_granted_repositories_and_arguments_that_stay_text() {
 
     let options = json!({"path": "./a//b/", "sinceMs": 1.5});
     let op = GitOp::Log { rev: None, path: "a/b".into(), since_ms: Some(2), max_count: 1000 };
-    let request = Request::Git(Arc::new(Git { repo: "/real".into(), op }));
+    let request =
+        Request::Git(Arc::new(Git { repo: "/real".into(), granted: vec!["/real".into()], op }));
     assert_eq!(remote("git.log", json!({"repo": "link", "options": options})).request, request);
 }
 

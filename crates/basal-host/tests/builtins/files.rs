@@ -133,6 +133,22 @@ async fn a_write_makes_its_folders_and_a_failed_rename_stays_failed() {
         assert_eq!(finish(&flow, "out/x/a").await, "io_error");
     }
     fs::remove_dir_all(flow.path("out/x/a")).unwrap();
-    assert_eq!(finish(&flow, "out/x/a").await, json!({"bytes": 3}));
-    assert_eq!(fs::read_to_string(flow.path("out/x/a")).unwrap(), "né");
+    assert_eq!(fs::read_dir(flow.path("out/x")).unwrap().count(), 0, "nothing is left behind");
+    assert_eq!(finish(&flow, "out/x/a").await, "io_error");
+    assert!(!flow.path("out/x/a").exists());
+}
+
+#[tokio::test]
+async fn a_failed_rename_that_cannot_be_noted_is_never_taken_for_a_success() {
+    let flow = flow("./out");
+    // A link to nowhere: the folder for notes looks empty, and cannot be made.
+    symlink("missing/home", flow.path("home")).unwrap();
+    assert_eq!(flow.call("fs.write", write("out/a")).await, "staged");
+    flow.put("out/a/in-the-way", "");
+    for _ in 0..2 {
+        assert_eq!(finish(&flow, "out/a").await, "io_error");
+    }
+    fs::remove_dir_all(flow.path("out/a")).unwrap();
+    assert_eq!(finish(&flow, "out/a").await, json!({"bytes": 3}));
+    assert_eq!(fs::read_to_string(flow.path("out/a")).unwrap(), "né");
 }

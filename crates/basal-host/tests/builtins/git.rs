@@ -134,3 +134,50 @@ async fn a_repository_s_config_runs_no_program() {
     git(&flow, &["diff", "HEAD~", "HEAD"]);
     assert!(mark.exists(), "plain git does run it");
 }
+
+#[tokio::test]
+async fn a_repository_borrows_only_from_one_that_is_granted() {
+    for (granted, works) in [
+        (json!(["./c"]), false),
+        (json!(["./b", "./c"]), false),
+        (json!(["./a", "./b", "./c"]), true),
+    ] {
+        let flow = Flow::new(json!({"git": {"read": granted}}));
+        git(&flow, &["init", "a"]);
+        git(&flow, &["-C", "a", "commit", "--allow-empty", "-m", "one"]);
+        git(&flow, &["clone", "--shared", "a", "b"]);
+        git(&flow, &["clone", "--shared", "b", "c"]);
+        let sha = git(&flow, &["-C", "a", "rev-parse", "HEAD"]);
+        let expected = if works { sha.as_str() } else { "denied" };
+        let head = || flow.call("git.revParse", json!({"repo": "c", "ref": "HEAD^{commit}"}));
+        assert_eq!(head().await, expected, "alternates, {granted}");
+
+        std::fs::remove_dir_all(flow.path("c/.git/objects")).unwrap();
+        std::os::unix::fs::symlink("../../a/.git/objects", flow.path("c/.git/objects")).unwrap();
+        assert_eq!(head().await, expected, "a link, {granted}");
+
+        std::fs::remove_file(flow.path("c/.git/objects")).unwrap();
+        flow.put("c/.git/commondir", "../../a/.git\n");
+        assert_eq!(head().await, expected, "commondir, {granted}");
+    }
+}
+
+#[tokio::test]
+async fn no_write_reaches_git_s_own_data() {
+    let flow = Flow::new(json!({"fs": {"write": ["./"]}}));
+    git(&flow, &["init"]);
+    git(&flow, &["init", "--bare", "bare"]);
+    std::os::unix::fs::symlink(".git/hooks", flow.path("link")).unwrap();
+    flow.put("almost/objects/info/alternates", "");
+    flow.put("almost/refs/a", "");
+    let write = |path| flow.call("fs.write", json!({"path": path, "text": ""}));
+    for path in
+        [".git/config", "link/pre-commit", "new/.git", "new/.GIT/a", "bare/config", "almost/HEAD"]
+    {
+        assert_eq!(write(path).await, "denied", "{path}");
+    }
+    assert!(!flow.path("new").exists());
+    for path in [".gitignore", ".github/a", "HEAD", "almost/objects/a"] {
+        assert_eq!(write(path).await, "staged", "{path}");
+    }
+}

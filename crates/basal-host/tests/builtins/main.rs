@@ -40,7 +40,7 @@ impl<N: Network> Flow<N> {
             paths: vec![folder.path().join("home")],
             listeners: listeners.iter().map(|listener| listener.parse().unwrap()).collect(),
         };
-        let host = Builtins::with_network(protected, network);
+        let host = Builtins::with_network(protected, folder.path().join("home/failed"), network);
         Flow { folder, grants: Grants { manifest, binding }, host }
     }
 

@@ -5,7 +5,7 @@ mod host;
 mod process;
 
 use std::io;
-use std::path::PathBuf;
+use std::path::Path;
 
 use basal_host::{Builtins, Protected};
 use basal_runtime::Handle;
@@ -14,12 +14,13 @@ pub use clock::{SystemClock, random_hex};
 pub use host::RealHost;
 pub use process::Launcher;
 
-/// The seams of the shipped program, over the given disk. No call will reach `private`.
-pub fn seams(handle: &Handle, disk: Box<dyn Disk>, mut private: Vec<PathBuf>) -> io::Result<Seams> {
+/// The seams of the shipped program, over the given disk. No call will reach `home`.
+pub fn seams(handle: &Handle, disk: Box<dyn Disk>, home: &Path) -> io::Result<Seams> {
     let parent = std::env::current_exe()?;
     let worker = parent.with_file_name("ck-basal-worker");
-    private.extend([parent, worker.clone()]);
-    let builtins = Builtins::new(Protected { paths: private, listeners: Vec::new() });
+    let paths = vec![home.to_owned(), parent, worker.clone()];
+    let builtins =
+        Builtins::new(Protected { paths, listeners: Vec::new() }, home.join("failed-writes"));
     Ok(Seams {
         clock: Box::new(SystemClock::new(handle)?),
         disk,

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use basal_proto::{MAX_VALUE_BYTES, MAX_VALUE_DEPTH};
 use rquickjs::function::This;
-use rquickjs::{Ctx, Function, Object, Result, Value};
+use rquickjs::{Coerced, Ctx, Function, Object, Result, Value};
 
 use crate::bridge::Bridge;
 use crate::failure::{self, Thrown};
@@ -67,7 +67,7 @@ fn refusal(thrown: &Thrown) -> Refusal {
 
 pub fn decode<'js>(ctx: &Ctx<'js>, json: &str) -> Result<Value<'js>> {
     let json = mend_surrogates(json);
-    if !has_long_number(&json) {
+    if !has_long_number(json.as_bytes()) {
         return ctx.json_parse(json.as_bytes());
     }
     Bridge::of(ctx).originals.parse.call((&*json, native::function(ctx, revive_big_int)?))
@@ -78,7 +78,9 @@ fn revive_big_int<'js>(call: &Invocation<'_, 'js>) -> Result<Value<'js>> {
     if value.as_float().is_none_or(|number| number.abs() < (1u64 << 53) as f64) {
         return Ok(value);
     }
-    let source: String = call.arg(2).get::<Object>()?.get("source")?;
+    // A number that a script's reviver put there has no source.
+    let source: Option<String> = call.arg(2).get::<Object>()?.get("source")?;
+    let Some(source) = source else { return Ok(value) };
     let digits = source.trim_start_matches('-');
     if digits == EXACT_LIMIT || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
         return Ok(value);
@@ -86,10 +88,29 @@ fn revive_big_int<'js>(call: &Invocation<'_, 'js>) -> Result<Value<'js>> {
     call.bridge().originals.big_int.call((source,))
 }
 
-/// Makes `JSON.stringify` write a `BigInt` as its digits.
+/// Makes `JSON.stringify` write a `BigInt` as its digits, and `JSON.parse` read them back.
 pub fn install(ctx: &Ctx) -> Result<()> {
     native::method(&native::prototype_of(ctx, "BigInt")?, "toJSON", |call| digits(call.this()))?;
-    native::method(&ctx.globals().get("JSON")?, "stringify", stringify)
+    let json = ctx.globals().get("JSON")?;
+    native::method(&json, "parse", parse)?;
+    native::method(&json, "stringify", stringify)
+}
+
+/// Only a text with a long number pays for a reviver of ours, which goes ahead of the script's.
+fn parse<'js>(call: &Invocation<'_, 'js>) -> Result<Value<'js>> {
+    let Coerced::<rquickjs::String>(text) = call.arg(0).get()?;
+    let mut reviver = call.arg(1);
+    if has_long_number(text.clone().to_cstring()?.as_bytes()) {
+        // No script can reach this function, so what it captures cannot form a cycle.
+        let inner = reviver.into_function();
+        let revive = native::function(call.ctx(), move |call| {
+            let value = revive_big_int(call)?;
+            let Some(inner) = &inner else { return Ok(value) };
+            inner.call((This(call.this()), call.arg(0), value, call.arg(2)))
+        });
+        reviver = revive?.into_value();
+    }
+    call.bridge().originals.parse.call((text, reviver))
 }
 
 fn digits(big_int: Value) -> Result<Value> {
@@ -120,8 +141,8 @@ fn replace<'js>(call: &Invocation<'_, 'js>, replacer: &Function<'js>) -> Result<
 }
 
 /// The bytes of `json` that are not inside a string.
-fn structure(json: &str) -> impl Iterator<Item = u8> {
-    let mut rest = json.as_bytes();
+fn structure(json: &[u8]) -> impl Iterator<Item = u8> {
+    let mut rest = json;
     std::iter::from_fn(move || {
         let byte = *rest.split_off_first()?;
         let mut in_string = byte == b'"';
@@ -136,7 +157,7 @@ fn structure(json: &str) -> impl Iterator<Item = u8> {
 
 fn depth(json: &str) -> usize {
     let (mut open, mut deepest) = (0, 0);
-    for byte in structure(json) {
+    for byte in structure(json.as_bytes()) {
         match byte {
             b'[' | b'{' => open += 1,
             b']' | b'}' => open -= 1,
@@ -148,7 +169,7 @@ fn depth(json: &str) -> usize {
 }
 
 /// Whether any number has enough digits before its point to be beyond 2^53.
-fn has_long_number(json: &str) -> bool {
+fn has_long_number(json: &[u8]) -> bool {
     let (mut run, mut in_fraction) = (0, false);
     structure(json).any(|byte| {
         if byte.is_ascii_digit() {

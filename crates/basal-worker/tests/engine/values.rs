@@ -21,6 +21,30 @@ fn an_integer_beyond_two_to_the_53_keeps_its_digits() {
 }
 
 #[test]
+fn a_script_s_own_parse_keeps_the_digits_too() {
+    assert_ends(&[
+        (r#"return JSON.parse('{"id": -9007199254740993}')"#, r#"{"id":-9007199254740993}"#),
+        (
+            "return JSON.parse('[9007199254740992,9007199254740993,1e30]').map(v => typeof v)",
+            r#"["number","bigint","number"]"#,
+        ),
+        ("return JSON.parse('[1,2]', (k, v) => k ? v * 2 : v)", "[2,4]"),
+        (
+            "return JSON.parse('[9007199254740993,1.0]', function (k, v, {source}) {
+                 return k ? `${typeof v} ${source} ${this.length}` : v })",
+            r#"["bigint 9007199254740993 2","number 1.0 2"]"#,
+        ),
+        (
+            "return JSON.parse('[9007199254740993,0]', function (k, v) { this[1] = 1e30; return v })",
+            "[9007199254740993,1e+30]",
+        ),
+        ("return JSON.parse(`[\"${'😀'[0]}\",9007199254740993]`)[0].charCodeAt(0)", "55357"),
+        ("return JSON.parse({toString: () => '9007199254740993'}, null)", "9007199254740993"),
+        ("try { JSON.parse('[9007199254740993') } catch (e) { return e.name }", r#""SyntaxError""#),
+    ]);
+}
+
+#[test]
 fn a_replacer_sees_a_big_int_as_it_is() {
     assert_ends(&[
         (

@@ -64,7 +64,7 @@ impl Report {
 }
 
 pub fn main() -> ExitCode {
-    let args = Args::parse();
+    let args = Args::try_parse().unwrap_or_else(|error| bad_usage(&error));
     tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).init();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.expect("the system lets a process wait for I/O");
@@ -72,6 +72,17 @@ pub fn main() -> ExitCode {
     // A thread may still be waiting for the terminal.
     runtime.shutdown_background();
     ExitCode::from(exit as u8)
+}
+
+/// A program that asked for JSON gets it even when its arguments cannot be read.
+fn bad_usage(error: &clap::Error) -> ! {
+    if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") {
+        let text = error.to_string();
+        let message = text.trim_start_matches("error: ").trim_end();
+        let view = ErrorView::from(Failure::new("invalid_arguments", message));
+        let _ = writeln!(io::stdout().lock(), "{}", serde_json::json!({ "error": view }));
+    }
+    error.exit()
 }
 
 async fn run(Args { home, json, verb }: Args) -> Exit {

@@ -5,6 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
+use crate::old_kernel;
 use crate::support::Place;
 
 #[track_caller]
@@ -89,4 +90,24 @@ fn the_home_is_private() {
     assert_eq!([mode("home"), mode("home/store.db")], [0o700, 0o600]);
     fs::set_permissions(place.path("home"), fs::Permissions::from_mode(0o777)).unwrap();
     assert!(place.call(&["list"]).fails(1, "io_error").contains("chmod 700"));
+}
+
+#[test]
+fn a_kernel_without_landlock_runs_nothing_and_stores_nothing() {
+    let place = Place::new();
+    place.flow("test", json!({}), "return 1;");
+    let run = &["run", "test", "--yes"];
+    let expected = ["this kernel offers no Landlock; use Linux 5.13 or later"];
+    old_kernel::without_landlock(|| refused(&place, run, 1, &expected));
+    assert_eq!(place.call(&["runs"]).ok(), json!([]));
+    assert_eq!(place.call(run).ok()["result"], 1);
+}
+
+#[test]
+fn bad_usage_is_one_json_value_too() {
+    let place = Place::new();
+    let message = place.call(&["runs", "--state", "asleep"]).fails(2, "invalid_arguments");
+    assert!(message.starts_with("invalid value 'asleep'"), "{message}");
+    assert_eq!(place.text(&["runs", "--state", "asleep"]).exits(2).stdout, "");
+    assert!(place.call(&["--help"]).exits(0).stdout.contains("Usage:"));
 }

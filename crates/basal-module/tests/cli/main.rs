@@ -2,6 +2,8 @@
 
 mod approval;
 mod bad_input;
+#[path = "../sandbox/old_kernel.rs"]
+mod old_kernel;
 mod overlap;
 mod replay;
 mod support;

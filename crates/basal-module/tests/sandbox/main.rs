@@ -1,5 +1,6 @@
 //! The real worker process: how it starts, what it cannot do, and how it ends.
 
+mod old_kernel;
 #[cfg(target_arch = "x86_64")]
 mod probes;
 mod runaway;

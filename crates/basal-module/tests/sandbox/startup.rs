@@ -4,8 +4,8 @@ use std::os::unix::net::UnixStream;
 use std::process::Command;
 
 use basal_proto::Layer;
-use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
+use crate::old_kernel::without_landlock;
 use crate::worker::{PATIENCE, WORKER, Worker};
 
 fn shell(script: &str) -> Command {
@@ -71,20 +71,13 @@ fn a_worker_with_an_environment_refuses_to_serve() {
 
 #[test]
 fn a_kernel_without_landlock_is_reported_with_the_fix() {
-    // A filter binds only the thread that applies it, and the processes which that thread starts.
     let on_an_old_kernel = || {
-        let calls = [(libc::SYS_landlock_create_ruleset, Vec::new())].into();
-        let absent = SeccompAction::Errno(libc::ENOSYS as u32);
-        let architecture = std::env::consts::ARCH.try_into().unwrap();
-        let filter = SeccompFilter::new(calls, SeccompAction::Allow, absent, architecture).unwrap();
-        seccompiler::apply_filter(&BpfProgram::try_from(filter).unwrap()).unwrap();
-
         let mut command = Command::new(WORKER);
         command.env_clear();
         let (mut child, mut worker) = Worker::behind(command);
         (worker.hello(), child.wait().unwrap())
     };
-    let ((layers, failure), status) = std::thread::spawn(on_an_old_kernel).join().unwrap();
+    let ((layers, failure), status) = without_landlock(on_an_old_kernel);
     assert!(!layers.contains(&Layer::Landlock));
     assert!(failure.unwrap().contains("this kernel offers no Landlock; use Linux 5.13 or later"));
     assert_eq!(status.code(), Some(1));

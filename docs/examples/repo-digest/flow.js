@@ -59,7 +59,7 @@ async function rewrittenFingerprints() {
       await git.revParse(REPO, `${sha}^{commit}`);
       found.add(print);
     } catch (error) {
-      if (/** @type {any} */ (error).data?.code !== "git_failed") throw error;
+      if (/** @type {HostError} */ (error).data?.code !== "git_failed") throw error;
     }
   }
   return found;

@@ -1,5 +1,6 @@
 //! The one table of host calls, and the check of each call against the approved manifest.
 
+mod declarations;
 mod fetch;
 mod files;
 mod git;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use declarations::declarations;
 pub use fetch::{Fetch, net_grant};
 pub use files::{Fs, FsOp};
 pub use git::{Git, GitOp};

@@ -2,6 +2,7 @@
 
 mod approval;
 mod bad_input;
+mod declarations;
 #[path = "../sandbox/old_kernel.rs"]
 mod old_kernel;
 mod overlap;

@@ -24,23 +24,23 @@ pub fn bench(criterion: &mut Criterion) {
         bencher.iter(|| file.write_all_at(&[1; 4096], 0).and_then(|()| file.sync_all()).unwrap());
     });
 
+    let stepping = folder();
+    let rig = tasks.block_on(&runtime, async { Rig::start(stepping.path()) });
+    let script = format!(
+        "let sum = 0;
+         while (sum < trigger) sum += await net.fetch('{ORIGIN}/', {{ method: 'POST' }});
+         return sum;"
+    );
+    tasks.block_on(&runtime, rig.approve(&script));
     criterion.bench_function("durable step", |bencher| {
-        let folder = folder();
-        let script = format!(
-            "let sum = 0;
-             while (sum < trigger) sum += await net.fetch('{ORIGIN}/', {{ method: 'POST' }});
-             return sum;"
-        );
-        let rig = tasks.block_on(&runtime, async { Rig::start(folder.path()) });
-        tasks.block_on(&runtime, rig.approve(&script));
         bencher.iter_custom(|steps| {
             let began = Instant::now();
             let trigger = json!({"flow_id": "bench", "trigger": steps, "wait": true});
             assert_eq!(tasks.block_on(&runtime, rig.op("flow.trigger", trigger))["result"], steps);
             began.elapsed()
         });
-        tasks.block_on(&runtime, rig.stop());
     });
+    tasks.block_on(&runtime, rig.stop());
 
     // From opening the store until the script makes a call that it had not made before.
     let mut group = criterion.benchmark_group("replay");

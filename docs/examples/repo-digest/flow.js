@@ -31,7 +31,7 @@ if (fresh.length > 0) {
   if (fresh.length > LISTED) lines.push(`and ${fresh.length - LISTED} more`);
   const body = lines.join("\n");
   await sink.digest("me", { title, body });
-  summary = `${title}\n${body}`;
+  summary = `Reported ${title}.`;
 }
 
 // A crash here repeats nothing: the run resumes after the digest and goes on to remember it.

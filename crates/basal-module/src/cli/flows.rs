@@ -56,11 +56,16 @@ pub async fn install_approved(
             return Err(Failure::new("version_conflict", message));
         }
     }
-    if !yes && !can_ask {
+    let answer = match (yes, can_ask) {
+        (true, _) => Some(true),
+        (false, true) => confirm("Approve and run? [y/N] ").await,
+        (false, false) => None,
+    };
+    if answer.is_none() {
         let text = format!("{}\nor run it again with --yes.", how_to_approve(&installed));
         return Ok(Err(Report::new(&installed, text).exit(Exit::WaitsOnOperator)));
     }
-    if !yes && !confirm("Approve and run? [y/N] ").await {
+    if answer == Some(false) {
         return Ok(Err(reject(client, installed.flow_id).await?.exit(Exit::Failed)));
     }
     let InstallView { flow_id, code_hash, card_id, .. } = installed;
@@ -112,12 +117,15 @@ fn how_to_approve(InstallView { flow_id, code_hash, .. }: &InstallView) -> Strin
     format!("To approve it:\n  ck-basal approve {flow_id} --hash {code_hash}")
 }
 
-async fn confirm(question: &'static str) -> bool {
+/// The end of input is no answer.
+async fn confirm(question: &'static str) -> Option<bool> {
     let ask = move || {
         let mut answer = String::new();
         write!(io::stderr(), "{question}")?;
-        io::stdin().read_line(&mut answer)?;
-        io::Result::Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+        let answered = io::stdin().read_line(&mut answer)? > 0;
+        io::Result::Ok(
+            answered.then(|| matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")),
+        )
     };
-    matches!(tokio::task::spawn_blocking(ask).await, Ok(Ok(true)))
+    tokio::task::spawn_blocking(ask).await.ok()?.ok()?
 }

@@ -13,7 +13,6 @@ use rusqlite::{Connection, OptionalExtension, Row, params};
 use crate::{Result, StoreError};
 
 /// Heads are written before start-up would have to scan more than this.
-const MAX_SCAN_ROWS: u64 = 4096;
 const MAX_SCAN_BYTES: usize = 8 << 20;
 
 pub(crate) struct Chains {
@@ -22,6 +21,7 @@ pub(crate) struct Chains {
     /// The heads that differ from their runs' rows.
     heads: BTreeMap<RunNumber, u64>,
     heads_through: u64,
+    max_scan_rows: u64,
     bytes_since_heads: usize,
     /// Entries that have no row yet: a run gets one for each commit.
     unwritten: BTreeMap<RunNumber, Vec<u8>>,
@@ -59,13 +59,14 @@ impl<'a> Link<'a> {
 
 impl Chains {
     /// Also gives the uptime of the last commit.
-    pub fn load(db: &Connection) -> Result<(Chains, u64)> {
+    pub fn load(db: &Connection, max_scan_rows: u64) -> Result<(Chains, u64)> {
         let (mut uptime, heads_through): (u64, u64) =
             db.query_row("SELECT uptime, heads_through FROM meta", [], |row| row.try_into())?;
         let mut chains = Chains {
             last: heads_through,
             heads: BTreeMap::new(),
             heads_through,
+            max_scan_rows,
             bytes_since_heads: 0,
             unwritten: BTreeMap::new(),
             wrote_in_transaction: false,
@@ -105,7 +106,7 @@ impl Chains {
         while let Some((&run, _)) = self.unwritten.first_key_value() {
             self.write(db, run, uptime)?;
         }
-        if self.last - self.heads_through >= MAX_SCAN_ROWS
+        if self.last - self.heads_through >= self.max_scan_rows
             || self.bytes_since_heads >= MAX_SCAN_BYTES
         {
             self.write_heads(db, uptime)?;

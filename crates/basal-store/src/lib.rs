@@ -16,7 +16,7 @@ use basal_core::Change;
 use rusqlite::Connection;
 
 pub use error::StoreError;
-pub use open::{Disk, FileDisk, MemoryDisk};
+pub use open::{Disk, FileDisk, MemoryDisk, Upkeep};
 pub use queries::{RunFilter, StatusLine, StoredRun};
 
 use journal::Chains;

@@ -14,8 +14,20 @@ use crate::{Durability, Result, Store, StoreError};
 /// Each takes a store from one format to the next. A released one never changes.
 const MIGRATIONS: &[&str] = &[include_str!("schema.sql")];
 
-/// The log is folded into the database, and then overwritten, once it has this many pages.
-const CHECKPOINT_PAGES: i32 = 1000;
+/// How much may pile up before the store tidies it. Any values are safe.
+#[derive(Debug, Clone, Copy)]
+pub struct Upkeep {
+    /// The log is folded into the database, and then overwritten, once it has this many pages.
+    pub checkpoint_pages: i32,
+    /// The most journal rows that start-up has to scan.
+    pub scan_rows: u64,
+}
+
+impl Default for Upkeep {
+    fn default() -> Upkeep {
+        Upkeep { checkpoint_pages: 1000, scan_rows: 4096 }
+    }
+}
 
 /// The disk seam. Below it lies SQLite's file layer; above it, the same SQL and settings run on a
 /// real disk and a simulated one.
@@ -25,6 +37,10 @@ pub trait Disk {
     /// Writes the write-ahead log over itself, if there is one. After a failed sync Linux goes on
     /// serving pages that it will never write unless they are written again.
     fn rewrite_log(&mut self) -> io::Result<()>;
+
+    fn upkeep(&self) -> Upkeep {
+        Upkeep::default()
+    }
 }
 
 /// The store as a file on a real disk.
@@ -83,10 +99,11 @@ impl Store {
              PRAGMA temp_store = MEMORY;",
         )?;
         db.set_prepared_statement_cache_capacity(96);
+        let Upkeep { checkpoint_pages, scan_rows } = disk.upkeep();
         // SQLite's own automatic checkpoint swallows errors, and a failed sync must be noticed.
         db.wal_hook(Some(
-            |log: &mut Wal, pages| {
-                if pages < CHECKPOINT_PAGES { Ok(()) } else { log.checkpoint() }
+            move |log: &mut Wal, pages| {
+                if pages < checkpoint_pages { Ok(()) } else { log.checkpoint() }
             },
         ))?;
 
@@ -100,7 +117,7 @@ impl Store {
         db.execute_batch("UPDATE meta SET commits = commits + 1; COMMIT")?;
         db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
 
-        let (chains, uptime) = Chains::load(&db)?;
+        let (chains, uptime) = Chains::load(&db, scan_rows)?;
         Ok(Store {
             db,
             chains,

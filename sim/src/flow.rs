@@ -1,0 +1,307 @@
+//! Flows as data, and the script and manifest that each stands for.
+//!
+//! Every call is named `FLOW/VERSION/TRIGGER/SITE`, where the site is its statement and the turns of
+//! the loops around it. So a host can tell a repeat from a new call without trusting basal.
+
+use std::fmt::Write;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::plan::is_default;
+
+/// The agent that gets every digest.
+pub const AGENT: &str = "ops";
+
+/// The header in which a PUT carries its key.
+pub const KEY_HEADER: &str = "idempotency-key";
+
+/// Where a flow's calls go.
+#[derive(Debug, Clone, Copy)]
+pub struct Places<'a> {
+    pub origin: &'a str,
+    /// Only for [`Statement::Dead`].
+    pub dead_origin: &'a str,
+    /// Only for the statements on files.
+    pub folder: &'a str,
+}
+
+impl<'a> Places<'a> {
+    pub const fn at(origin: &'a str) -> Places<'a> {
+        Places { origin, dead_origin: "http://dead.test", folder: "/data" }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Flow {
+    pub id: String,
+    pub version: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub concurrency: Option<u32>,
+    /// Without it the deadline is so far off that it cannot hide a run that is stuck.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub deadline_s: Option<u32>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub calls_per_run: Option<u32>,
+    /// The manifest leaves this method out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub withheld: Option<Method>,
+    pub script: Vec<Statement>,
+}
+
+/// Each method is granted as another class of call.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "UPPERCASE")]
+pub enum Method {
+    /// A query.
+    Get,
+    /// A mutation.
+    Post,
+    /// Keyed.
+    Put,
+    /// A mutation whose script hears of an unknown outcome.
+    Patch,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Statement {
+    Fetch(Method),
+    /// A fetch from the host that is down for good.
+    Dead(Method),
+    /// A fetch that no manifest grants.
+    Forbidden,
+    ReadFile,
+    WriteFile,
+    /// Adds one to a key that all of the flow's runs share.
+    Count,
+    /// Deletes that key.
+    Reset,
+    /// Sets a key of its own, if it is absent.
+    Claim,
+    Digest,
+    Status,
+    Log,
+    /// Takes note of the time and a random number.
+    Stamp,
+    Sleep(u64),
+    /// Runs the body under a timer, and clears the timer after it.
+    Timed(u64, Vec<Statement>),
+    All(Vec<Vec<Statement>>),
+    Race(Vec<Vec<Statement>>),
+    Any(Vec<Vec<Statement>>),
+    Catch(Vec<Statement>),
+    /// Starts the body and does not await it.
+    Detach(Vec<Statement>),
+    Step(Vec<Statement>),
+    Loop(u32, Vec<Statement>),
+    /// This many copies of the body at once.
+    Fan(u32, Vec<Statement>),
+    Throw,
+    /// Uses up the CPU budget.
+    Spin,
+    /// Uses up the memory budget.
+    Hoard,
+    /// Wakes once an hour, for ever.
+    Endless,
+}
+
+/// A script gets those that it uses. Every body that leaves tells what the script has seen, the
+/// time and a random number, so a replay that went another way would send other bytes.
+const HELPERS: &[(&str, &str)] = &[
+    ("read", r#"async (site) => see(site, (await fs.read(`FOLDER/${name(site)}`)).text)"#),
+    (
+        "write",
+        r#"async (site) => see(site, (await fs.write(`FOLDER/${name(site)}`, story())).bytes)"#,
+    ),
+    (
+        "send",
+        r#"async (site, method, origin = "ORIGIN") => {
+  const options = method == "GET" ? {} : { method, body: story() };
+  see(site, (await net.fetch(`${origin}/${name(site)}`, options)).body);
+}"#,
+    ),
+    ("count", r#"async (site) => see(site, await kv.set("count", (await kv.get("count")) + 1))"#),
+    (
+        "claim",
+        r#"async (site) => see(site, await kv.set(name(site), story(), { ifAbsent: true }))"#,
+    ),
+    ("digest", r#"(site) => sink.digest("AGENT", { title: name(site), body: story() })"#),
+    ("story", r#"() => `${seen.length} ${seen.slice(-3)} ${now()} ${random()}`"#),
+    ("name", r#"(site) => `FLOW/${trigger.id}/${site}`"#),
+    ("see", r#"(site, value) => void seen.push(`${site}=${value}`)"#),
+];
+
+impl Flow {
+    pub fn new(id: &str, script: Vec<Statement>) -> Flow {
+        let (concurrency, deadline_s, calls_per_run, withheld) = Default::default();
+        Flow { id: id.into(), version: 1, concurrency, deadline_s, calls_per_run, withheld, script }
+    }
+
+    /// What a plan's steps call it.
+    pub fn name(&self) -> String {
+        format!("{}@{}", self.id, self.version)
+    }
+
+    pub fn is_endless(&self) -> bool {
+        self.script.contains(&Statement::Endless)
+    }
+
+    /// `flow.js`. It needs a trigger such as `{"id": "t1"}`, and returns `SITE=VALUE` for all that
+    /// it saw, in order.
+    pub fn source(&self, places: Places) -> String {
+        let mut writer = Writer::default();
+        writer.block(&self.script);
+        let mut text = writer.text + "return seen;\n";
+        for (name, source) in HELPERS {
+            if text.contains(&format!("{name}(")) {
+                text = format!("const {name} = {source};\n{text}");
+            }
+        }
+        format!("const seen = [];\n{text}")
+            .replace("FLOW", &format!("{}/{}", self.id, self.version))
+            .replace("AGENT", AGENT)
+            .replace("DEAD", places.dead_origin)
+            .replace("ORIGIN", places.origin)
+            .replace("FOLDER", places.folder)
+    }
+
+    /// The params of `flow.install`: `{script, manifest}`.
+    pub fn install_params(&self, places: Places) -> Value {
+        let script = self.source(places);
+        let origins = [places.origin, places.dead_origin];
+        let mut grants = Vec::new();
+        for origin in origins.into_iter().filter(|origin| script.contains(origin)) {
+            for method in [Method::Get, Method::Post, Method::Put, Method::Patch] {
+                let mut grant = json!({ "origin": origin, "methods": [method.to_string()] });
+                match method {
+                    _ if self.withheld == Some(method) => continue,
+                    Method::Put => grant["idempotency_header"] = json!(KEY_HEADER),
+                    Method::Patch => grant["on_unknown"] = json!("reject"),
+                    Method::Get | Method::Post => {}
+                }
+                grants.push(grant);
+            }
+        }
+        let mut manifest = json!({
+            "id": self.id,
+            "version": self.version,
+            "purpose": "Meet faults.",
+            "trigger": { "manual": {} },
+            "sinks": [{ "agent": AGENT, "digest_max": "silent" }],
+            "status": [AGENT],
+            "concurrency": self.concurrency.unwrap_or(1),
+            "deadline": self.deadline_s.map_or("365d".to_owned(), |seconds| format!("{seconds}s")),
+            "limits": { "calls_per_run": self.calls_per_run.unwrap_or(10_000), "memory_mb": 4 },
+        });
+        if !grants.is_empty() {
+            manifest["net"] = json!({ "fetch": grants });
+        }
+        if script.contains("await fs.") {
+            manifest["fs"] = json!({ "read": [places.folder], "write": [places.folder] });
+        }
+        json!({ "script": script, "manifest": manifest.to_string() })
+    }
+}
+
+#[derive(Default)]
+struct Writer {
+    text: String,
+    indent: usize,
+    statements: u32,
+    loops: usize,
+}
+
+impl Writer {
+    fn block(&mut self, body: &[Statement]) {
+        body.iter().for_each(|statement| self.statement(statement));
+    }
+
+    fn statement(&mut self, statement: &Statement) {
+        self.statements += 1;
+        let (number, index) = (self.statements, format!("i{}", self.loops));
+        let turns: String = (0..self.loops).map(|depth| format!(".${{i{depth}}}")).collect();
+        let site = format!("`s{number}{turns}`");
+        match statement {
+            Statement::Fetch(method) => self.line(&format!("await send({site}, \"{method}\");")),
+            Statement::Dead(method) => {
+                self.line(&format!("await send({site}, \"{method}\", \"DEAD\");"));
+            }
+            Statement::Forbidden => self.line(&format!("await send({site}, \"DELETE\");")),
+            Statement::ReadFile => self.line(&format!("await read({site});")),
+            Statement::WriteFile => self.line(&format!("await write({site});")),
+            Statement::Count => self.line(&format!("await count({site});")),
+            Statement::Reset => self.line("await kv.delete(\"count\");"),
+            Statement::Claim => self.line(&format!("await claim({site});")),
+            Statement::Digest => self.line(&format!("await digest({site});")),
+            Statement::Status => self.line("await sink.status(\"AGENT\", story());"),
+            Statement::Log => self.line(&format!("console.log({site});")),
+            Statement::Stamp => self.line(&format!("see({site}, Date.now() + Math.random());")),
+            Statement::Sleep(ms) => self.line(&format!("await sleep({ms});")),
+            Statement::Timed(ms, body) => {
+                self.line(&format!(
+                    "const timer{number} = setTimeout(see, {ms}, {site}, \"rang\");"
+                ));
+                self.block(body);
+                self.line(&format!("clearTimeout(timer{number});"));
+            }
+            Statement::All(branches) => self.join("all", branches),
+            // Of no promises, these two never fulfil.
+            Statement::Race(branches) | Statement::Any(branches) if branches.is_empty() => {}
+            Statement::Race(branches) => self.join("race", branches),
+            Statement::Any(branches) => self.join("any", branches),
+            Statement::Catch(body) => {
+                let close = format!("}} catch (error) {{ see({site}, error.data?.code); }}");
+                self.nest("try {", body, &close);
+            }
+            Statement::Detach(body) => self.nest("(async () => {", body, "})().catch(() => {});"),
+            Statement::Step(body) => {
+                self.nest(&format!("await step({site}, async () => {{"), body, "});");
+            }
+            Statement::Loop(times, body) => {
+                let open = format!("for (let {index} = 0; {index} < {times}; {index}++) {{");
+                self.repeat(&open, body, "}");
+            }
+            Statement::Fan(length, body) => {
+                let open = format!(
+                    "await Promise.all(Array.from({{ length: {length} }}, async (_, {index}) => {{"
+                );
+                self.repeat(&open, body, "}));");
+            }
+            Statement::Throw => self.line("throw new Error(\"as planned\");"),
+            Statement::Spin => self.line("for (;;);"),
+            Statement::Hoard => {
+                self.line("for (const all = []; ; ) all.push(new ArrayBuffer(1e6));")
+            }
+            Statement::Endless => self.line("for (;;) await sleep(\"1h\");"),
+        }
+    }
+
+    fn join(&mut self, how: &str, branches: &[Vec<Statement>]) {
+        self.line(&format!("await Promise.{how}(["));
+        self.indent += 1;
+        branches.iter().for_each(|branch| self.nest("(async () => {", branch, "})(),"));
+        self.indent -= 1;
+        self.line("]);");
+    }
+
+    fn repeat(&mut self, open: &str, body: &[Statement], close: &str) {
+        self.loops += 1;
+        self.nest(open, body, close);
+        self.loops -= 1;
+    }
+
+    fn nest(&mut self, open: &str, body: &[Statement], close: &str) {
+        self.line(open);
+        self.indent += 1;
+        self.block(body);
+        self.indent -= 1;
+        self.line(close);
+    }
+
+    fn line(&mut self, line: &str) {
+        let _ = writeln!(self.text, "{:width$}{line}", "", width = self.indent * 2);
+    }
+}

@@ -1,0 +1,225 @@
+//! From a seed to a plan.
+//!
+//! Each seed is a swarm of its own: it draws a few kinds of statement and of fault, and uses only
+//! those. What is drawn then happens often enough to meet itself.
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::{select, subsequence};
+use proptest::strategy::ValueTree;
+use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
+use proptest::{bool, option};
+use serde_json::json;
+use strum::VariantArray;
+
+use crate::flow::{AGENT, Flow, Method, Statement};
+use crate::plan::{Action, Injection, Settings, Step, Trigger};
+use crate::witness::Policy;
+use crate::{Fault, Plan};
+
+const METHODS: &[Method] = &[Method::Get, Method::Post, Method::Put, Method::Patch];
+const CRASHES: &[Fault] = &[Fault::Kill, Fault::PowerCut, Fault::TornPowerCut];
+const FLOW_IDS: &[&str] = &["a", "b", "c"];
+
+pub fn generate(seed: u64) -> Plan {
+    let key = blake3::hash(&seed.to_le_bytes());
+    let random = TestRng::from_seed(RngAlgorithm::ChaCha, key.as_bytes());
+    let mut runner = TestRunner::new_with_rng(Config::default(), random);
+    let plans = (settings(seed), prop_oneof![15 => swarm(), 1 => unstructured()]);
+    let (settings, (flows, steps)) =
+        plans.new_tree(&mut runner).expect("no strategy here rejects a value").current();
+    Plan { about: String::new(), settings, flows, steps }
+}
+
+fn settings(seed: u64) -> impl Strategy<Value = Settings> {
+    let delays = (select(&[0, 0, 1, 12][..]), select(&[0, 1, 4][..]), select(&[0, 3, 30][..]));
+    let upkeep = (option::weighted(0.4, 4..60), option::weighted(0.4, 1..20u64));
+    let verdicts =
+        select(&[Policy::Truthful, Policy::Truthful, Policy::Hasty, Policy::Failing][..]);
+    let switches = (bool::weighted(0.3), bool::weighted(0.3), bool::ANY);
+    (delays, upkeep, verdicts, switches).prop_map(move |(delays, upkeep, verdicts, switches)| {
+        let (sync_ms, worker_ms, host_ms) = delays;
+        let (checkpoint_pages, scan_rows) = upkeep;
+        let (on_demand, split_frames, dead_host_hangs) = switches;
+        Settings {
+            seed,
+            on_demand,
+            sync_ms,
+            worker_ms,
+            host_ms,
+            split_frames,
+            dead_host_hangs,
+            checkpoint_pages,
+            scan_rows,
+            verdicts,
+        }
+    })
+}
+
+/// Flows are deployed first, and then triggered among faults.
+fn swarm() -> impl Strategy<Value = (Vec<Flow>, Vec<Step>)> {
+    let features = (statement_kinds(), fault_kinds(), 1..=FLOW_IDS.len(), 1..=6u32, 4..40usize);
+    features.prop_flat_map(|(kinds, faults, count, fault_weight, length)| {
+        let ids = &FLOW_IDS[..count];
+        let fault_weight = if faults.is_empty() { 0 } else { fault_weight };
+        let early = if faults.is_empty() { 0 } else { 1 };
+        let inject = injection(faults).prop_map(Action::Inject).boxed();
+        let action = prop_oneof![
+            fault_weight * 2 => inject.clone(),
+            4 => trigger(ids),
+            1 => operation(ids),
+        ];
+        let parts = (
+            flows(ids, kinds),
+            bool::weighted(0.08),
+            vec(inject, 0..=early),
+            vec(step(action), length),
+        );
+        parts.prop_map(move |(mut flows, has_endless, early, later)| {
+            let mut actions = early;
+            if has_endless {
+                flows.push(Flow::new("endless", vec![Statement::Endless]));
+            }
+            let first = flows.iter().filter(|flow| flow.version == 1);
+            actions.extend(first.map(|flow| Action::Deploy(flow.name())));
+            let flow = if has_endless { "endless" } else { ids[0] }.to_owned();
+            actions.push(Action::Trigger(Trigger { flow, ..Trigger::default() }));
+            (flows, actions.into_iter().map(Step::from).chain(later).collect())
+        })
+    })
+}
+
+/// Anything in any order, in case the structure above keeps some state out of reach.
+fn unstructured() -> impl Strategy<Value = (Vec<Flow>, Vec<Step>)> {
+    let kinds = [common_statements(), rare_statements()].concat();
+    let injection = (injection(Fault::VARIANTS.to_vec()), 0..40u32, 0..70_000u64)
+        .prop_map(|(injection, skip, ms)| Action::Inject(Injection { skip, ms, ..injection }));
+    let deploy = select(FLOW_IDS).prop_map(|id| Action::Deploy(format!("{id}@1")));
+    let action = prop_oneof![injection, deploy, trigger(FLOW_IDS), operation(FLOW_IDS)];
+    (flows(FLOW_IDS, kinds), vec(step(action), 0..50))
+}
+
+fn step(action: impl Strategy<Value = Action>) -> impl Strategy<Value = Step> {
+    let after_ms =
+        prop_oneof![8 => Just(0), 12 => 1..30u64, 2 => 30..2_000u64, 1 => 2_000..60_000u64];
+    (after_ms, action).prop_map(|(after_ms, action)| Step { after_ms, action })
+}
+
+/// Some seeds have no fault, and some have no crash to hide what another fault does.
+fn fault_kinds() -> impl Strategy<Value = Vec<Fault>> {
+    let others =
+        Fault::VARIANTS.iter().filter(|it| !CRASHES.contains(it) && **it != Fault::FlipByte);
+    let others: Vec<Fault> = others.copied().collect();
+    let disk = vec![
+        Fault::SyncFails,
+        Fault::SyncFailsAndForgets,
+        Fault::SyncFailsYetLands,
+        Fault::WriteFails,
+    ];
+    let crashes = || vec(select(CRASHES), 2..8);
+    let mixed = |others| (crashes(), others).prop_map(|(one, other)| [one, other].concat());
+    prop_oneof![
+        1 => Just(Vec::new()),
+        4 => subsequence(others.clone(), 1..8),
+        1 => subsequence(disk.clone(), 1..4),
+        4 => crashes(),
+        8 => mixed(subsequence(others, 1..6).boxed()),
+        2 => mixed(subsequence(disk, 1..4).boxed()),
+        1 => mixed(Just(vec![Fault::FlipByte]).boxed()),
+    ]
+}
+
+fn injection(faults: Vec<Fault>) -> impl Strategy<Value = Injection> {
+    (0..faults.len().max(1)).prop_flat_map(move |index| {
+        let fault = faults[index];
+        let at = option::weighted(0.6, select(fault.points()));
+        let skip = prop_oneof![3 => 0..3u32, 1 => 0..12u32, 1 => 0..60u32];
+        let again = prop_oneof![4 => Just(0), 1 => 1..6u32];
+        (at, skip, again, bool::weighted(0.2), select(fault.durations())).prop_map(
+            move |(at, skip, again, stacked, ms)| Injection { fault, at, skip, again, stacked, ms },
+        )
+    })
+}
+
+fn trigger(ids: &'static [&str]) -> impl Strategy<Value = Action> {
+    let key = option::weighted(0.25, (0..3).prop_map(|number| format!("k{number}")));
+    (select(ids), key, bool::weighted(0.3), bool::weighted(0.15)).prop_map(
+        |(flow, key, follow, repeat)| {
+            Action::Trigger(Trigger { flow: flow.into(), key, follow, repeat })
+        },
+    )
+}
+
+/// What an operator does besides triggering.
+fn operation(ids: &'static [&str]) -> impl Strategy<Value = Action> {
+    let op = |name: &str, params| Action::Op { name: name.to_owned(), params };
+    prop_oneof![
+        3 => Just(Action::Reconcile),
+        2 => select(ids).prop_map(|id| Action::Deploy(format!("{id}@2"))),
+        1 => select(ids).prop_map(|id| Action::Install(format!("{id}@2"))),
+        1 => select(ids).prop_map(move |id| op("flow.reject", json!({ "flow_id": id }))),
+        2 => select(&[0, 20, 60_000][..]).prop_map(|within_ms| Action::Drain { within_ms }),
+        2 => bool::weighted(0.7).prop_map(move |ack| op("inbox.read", json!({ "agent": AGENT, "ack": ack }))),
+        1 => Just(op("run.list", json!({}))),
+        1 => Just(op("flow.list", json!({}))),
+    ]
+}
+
+/// Two versions of each.
+fn flows(ids: &'static [&str], kinds: Vec<Statement>) -> impl Strategy<Value = Vec<Flow>> + use<> {
+    let limits = (
+        option::weighted(0.5, 2..6u32),
+        option::weighted(0.15, select(&[1, 2, 40][..])),
+        option::weighted(0.05, 1..8u32),
+        option::weighted(0.1, select(METHODS)),
+    );
+    vec((script(kinds), limits), ids.len() * 2).prop_map(move |drawn| {
+        let flows = drawn.into_iter().enumerate().map(|(index, (script, limits))| {
+            let (concurrency, deadline_s, calls_per_run, withheld) = limits;
+            let (id, version) = (ids[index / 2].to_owned(), index as u32 % 2 + 1);
+            Flow { id, version, concurrency, deadline_s, calls_per_run, withheld, script }
+        });
+        flows.collect()
+    })
+}
+
+fn common_statements() -> Vec<Statement> {
+    use Statement::*;
+    let sleeps = [Sleep(0), Sleep(8), Sleep(1_000), Sleep(20_000)];
+    let others = [ReadFile, WriteFile, Count, Reset, Claim, Digest, Status, Log, Stamp];
+    METHODS.iter().copied().map(Fetch).chain(sleeps).chain(others).collect()
+}
+
+/// Those that end a run early, or take long.
+fn rare_statements() -> Vec<Statement> {
+    use Statement::*;
+    METHODS.iter().copied().map(Dead).chain([Forbidden, Throw, Spin, Hoard]).collect()
+}
+
+fn statement_kinds() -> impl Strategy<Value = Vec<Statement>> {
+    let fetches = vec(select(METHODS).prop_map(Statement::Fetch), 0..3);
+    let rare = option::weighted(0.3, select(rare_statements()));
+    (subsequence(common_statements(), 2..9), fetches, rare)
+        .prop_map(|(common, fetches, rare)| common.into_iter().chain(fetches).chain(rare).collect())
+}
+
+fn script(kinds: Vec<Statement>) -> impl Strategy<Value = Vec<Statement>> {
+    let statement = select(kinds).prop_recursive(2, 6, 2, |inner| {
+        let body = || vec(inner.clone(), 1..3);
+        let branches = || vec(body(), 2..4);
+        prop_oneof![
+            2 => branches().prop_map(Statement::All),
+            2 => branches().prop_map(Statement::Race),
+            1 => branches().prop_map(Statement::Any),
+            2 => body().prop_map(Statement::Catch),
+            1 => body().prop_map(Statement::Detach),
+            1 => body().prop_map(Statement::Step),
+            1 => (select(&[0, 5, 9_000][..]), body()).prop_map(|(ms, it)| Statement::Timed(ms, it)),
+            1 => (2..4u32, body()).prop_map(|(times, it)| Statement::Loop(times, it)),
+            1 => (2..4u32, body()).prop_map(|(copies, it)| Statement::Fan(copies, it)),
+        ]
+    });
+    // Wider than the number of calls that may be with hosts at once.
+    let flood = select(METHODS).prop_map(|it| vec![Statement::Fan(70, vec![Statement::Fetch(it)])]);
+    prop_oneof![300 => vec(statement, 1..5), 1 => flood]
+}

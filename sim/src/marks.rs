@@ -1,0 +1,242 @@
+//! Rare situations that a campaign must reach, each read off the history.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::history::{Call, DiskOp, File, Frame, Observation, Request, Run, Stop};
+use crate::oracle::facts::{Class, Facts};
+use crate::{Fault, Point};
+
+/// A name, and whether a history reached it.
+pub(crate) type Mark = (&'static str, fn(&Facts) -> bool);
+
+pub(crate) const MARKS: &[Mark] = &[
+    ("crash_in_migration", |facts| {
+        let mut first_start = facts.events().take_while(|(_, it)| **it != Observation::Ready);
+        first_start.any(|(_, it)| is_crash_at(it, Point::Write))
+    }),
+    ("crash_in_recovery", |facts| {
+        let recovering = |it: &Observation| is_ready(it).map(|_| is_crash(it));
+        during(facts, recovering, |it| is_crash_at(it, Point::Write))
+    }),
+    ("kill_before_sync", |facts| {
+        any(facts, |it| {
+            matches!(it, Observation::Fault { fault: Fault::Kill, at: Point::Sync, .. })
+        })
+    }),
+    ("kill_then_power_cut", |facts| {
+        let unsynced = |it: &Observation| match it {
+            Observation::Stopped(Stop::Killed) => Some(true),
+            Observation::Disk { op: DiskOp::Sync, .. } => Some(false),
+            _ => None,
+        };
+        during(facts, unsynced, loses_writes)
+    }),
+    ("power_cut_loses_writes", |facts| any(facts, loses_writes)),
+    ("crash_in_checkpoint", |facts| {
+        let mut serving = false;
+        facts.history.windows(2).any(|pair| {
+            serving = is_ready(&pair[0].what).unwrap_or(serving);
+            let wrote = matches!(pair[0].what, Observation::Disk { file: File::Database, .. });
+            serving && wrote && is_crash_at(&pair[1].what, Point::Write)
+        })
+    }),
+    ("store_reopened", |facts| during(facts, is_ready, |it| *it == Observation::Opening)),
+    ("reply_while_store_is_failing", |facts| {
+        let failing = |it: &Observation| match it {
+            Observation::Fault { fault: Fault::SyncFails | Fault::WriteFails, .. } => Some(true),
+            Observation::Opening => Some(false),
+            _ => None,
+        };
+        during(facts, failing, |it| matches!(it, Observation::Replied { .. }))
+    }),
+    ("damage_detected", |facts| any(facts, |it| matches!(it, Observation::Damaged { .. }))),
+    ("drained", |facts| any(facts, |it| *it == Observation::Stopped(Stop::Drained))),
+    ("one_sync_for_two_runs", |facts| {
+        let mut last = None;
+        any(facts, |it| match it {
+            Observation::Disk { .. } => {
+                last = None;
+                false
+            }
+            Observation::Sent { request, .. } if !request.is_read() => {
+                last.replace(request.source()).is_some_and(|last| last != request.source())
+            }
+            _ => false,
+        })
+    }),
+    ("query_sent_again", |facts| repeats(facts, Class::Query)),
+    ("keyed_sent_again", |facts| repeats(facts, Class::Keyed)),
+    ("mutation_sent_again_on_a_verdict", |facts| repeats(facts, Class::Mutation)),
+    ("rename_tried_again", |facts| {
+        let mut renamed = BTreeSet::new();
+        sends(facts).any(|it| it.method == "fs.write" && !renamed.insert(&it.target))
+    }),
+    ("key_expired", |facts| call(facts, |it| says(it, "key may have expired"))),
+    ("verdict_applied", |facts| verdict(facts, "applied")),
+    ("verdict_not_applied", |facts| verdict(facts, "not_applied")),
+    ("verdict_fail", |facts| verdict(facts, "fail")),
+    ("verdict_stale", |facts| {
+        facts.asks.values().any(|ask| ask.op == "flow.reconcile" && ask.refusal == Some("stale"))
+    }),
+    ("second_attempt_unknown", |facts| call(facts, |it| it.state == "unknown" && it.attempt > 1)),
+    ("script_hears_of_unknown", |facts| call(facts, |it| says(it, "may or may not have happened"))),
+    ("call_denied", |facts| call(facts, |it| it.failed_with("denied"))),
+    ("timer_cleared", |facts| call(facts, |it| it.op == "setTimeout" && it.state == "cancelled")),
+    ("effect_cancelled_unsent", |facts| {
+        call(facts, |it| it.args["options"]["method"] == "POST" && it.state == "cancelled")
+    }),
+    ("more_calls_than_may_fly", |facts| {
+        run(facts, |it| it.calls.iter().filter(|call| call.op == "net.fetch").count() > 64)
+    }),
+    ("reply_after_giving_up", |facts| {
+        let mut abandoned = BTreeSet::new();
+        any(facts, |it| match it {
+            Observation::Abandoned { target } => {
+                abandoned.insert(target);
+                false
+            }
+            Observation::Replied { target, .. } => abandoned.contains(target),
+            _ => false,
+        })
+    }),
+    ("replay_out_of_position_order", |facts| {
+        let (mut starts, mut last) = (BTreeMap::new(), BTreeMap::new());
+        any(facts, |it| match it {
+            Observation::Frame { trigger, frame: Frame::Start { .. }, .. } => {
+                *starts.entry(trigger).or_insert(0) += 1;
+                last.remove(trigger);
+                false
+            }
+            Observation::Frame { trigger, frame: Frame::Deliver { position, .. }, .. } => {
+                last.insert(trigger, position) > Some(position) && starts.get(trigger) > Some(&1)
+            }
+            _ => false,
+        })
+    }),
+    ("forged_call_caught_on_replay", |facts| run(facts, |it| it.failed_with("replay_mismatch"))),
+    ("killed_worker_speaks", |facts| {
+        facts.history.windows(2).any(|pair| {
+            matches!(pair[0].what, Observation::Frame { frame: Frame::Start { .. }, .. })
+                && matches!(pair[1].what, Observation::Stale { .. })
+        })
+    }),
+    ("three_deaths_alone", |facts| run(facts, |it| it.failed_with("worker_crashed"))),
+    ("deadline_passed", |facts| run(facts, |it| it.failed_with("deadline"))),
+    ("cpu_exhausted", |facts| exhausted(facts, "CPU budget")),
+    ("memory_exhausted", |facts| exhausted(facts, "memory budget")),
+    ("calls_exhausted", |facts| exhausted(facts, "calls_per_run")),
+    ("killed_by_the_watchdog", |facts| exhausted(facts, "was killed")),
+    ("trigger_asked_again", |facts| {
+        any(facts, |it| match it {
+            Observation::Retried { request, .. } => {
+                facts.asks.get(request).is_some_and(|ask| ask.op == "flow.trigger")
+            }
+            _ => false,
+        })
+    }),
+    ("key_used_again", |facts| {
+        let keyed =
+            facts.asks.values().filter(|it| it.params["key"].is_string() && !it.results.is_empty());
+        let mut ids = BTreeSet::new();
+        keyed.map(|ask| ask.params["trigger"]["id"].as_str()).any(|id| !ids.insert(id))
+    }),
+    ("run_outlives_its_version", |facts| {
+        let mut newest = BTreeMap::new();
+        sends(facts).filter_map(Request::source).any(|(flow, version, _)| {
+            let newest = newest.entry(flow).or_insert(version);
+            *newest = version.max(*newest);
+            version < *newest
+        })
+    }),
+    ("queued_behind_a_card", |facts| {
+        at_quiet(facts, |run, endless| run.state == "queued" && !endless)
+    }),
+    ("quiet_beside_an_endless_flow", |facts| {
+        at_quiet(facts, |run, endless| endless && !run.has_ended())
+    }),
+];
+
+pub fn names() -> impl Iterator<Item = &'static str> {
+    MARKS.iter().map(|(name, _)| *name)
+}
+
+fn any<'a>(facts: &Facts<'a>, test: impl FnMut(&'a Observation) -> bool) -> bool {
+    facts.events().map(|(_, what)| what).any(test)
+}
+
+/// Whether `test` holds within a span. `edge` says whether an observation begins one or ends one.
+fn during(
+    facts: &Facts,
+    edge: impl Fn(&Observation) -> Option<bool>,
+    test: impl Fn(&Observation) -> bool,
+) -> bool {
+    let mut within = false;
+    any(facts, |what| {
+        let hit = within && test(what);
+        within = edge(what).unwrap_or(within);
+        hit
+    })
+}
+
+fn is_ready(what: &Observation) -> Option<bool> {
+    match what {
+        Observation::Ready => Some(true),
+        Observation::Stopped(_) => Some(false),
+        _ => None,
+    }
+}
+
+pub(crate) fn is_crash(what: &Observation) -> bool {
+    matches!(what, Observation::Stopped(Stop::Killed | Stop::PowerCut))
+}
+
+fn is_crash_at(what: &Observation, point: Point) -> bool {
+    use Fault::{Kill, PowerCut, TornPowerCut};
+    matches!(what, Observation::Fault { fault: Kill | PowerCut | TornPowerCut, at, .. } if *at == point)
+}
+
+fn loses_writes(what: &Observation) -> bool {
+    matches!(what, Observation::PowerLost { blocks: 1.. })
+}
+
+fn sends<'a>(facts: &Facts<'a>) -> impl Iterator<Item = &'a Request> {
+    facts.events().filter_map(|(_, what)| match what {
+        Observation::Sent { request, .. } => Some(request),
+        _ => None,
+    })
+}
+
+fn repeats(facts: &Facts, class: Class) -> bool {
+    let mut requests = facts.all_receipts().map(|receipt| receipt.request);
+    requests.any(|it| facts.receipts(&it.target).len() > 1 && facts.class(it) == Some(class))
+}
+
+fn verdict(facts: &Facts, outcome: &str) -> bool {
+    facts.asks.values().any(|ask| ask.params["outcome"] == outcome && !ask.results.is_empty())
+}
+
+fn run(facts: &Facts, test: impl Fn(&Run) -> bool) -> bool {
+    facts.views.iter().any(|(_, run)| test(run))
+}
+
+fn call(facts: &Facts, test: impl Fn(&Call) -> bool) -> bool {
+    run(facts, |run| run.calls.iter().any(&test))
+}
+
+fn says(call: &Call, words: &str) -> bool {
+    call.error.as_ref().is_some_and(|error| error.message.contains(words))
+}
+
+fn exhausted(facts: &Facts, words: &str) -> bool {
+    run(facts, |run| run.error.as_ref().is_some_and(|error| error.message.contains(words)))
+}
+
+/// `test` also hears whether the run's flow is endless.
+fn at_quiet(facts: &Facts, test: impl Fn(&Run, bool) -> bool) -> bool {
+    any(facts, |what| match what {
+        Observation::Quiet { runs, endless } => {
+            runs.iter().any(|run| test(run, endless.contains(&run.flow_id)))
+        }
+        _ => false,
+    })
+}

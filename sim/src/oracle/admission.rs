@@ -1,0 +1,52 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Checked;
+use super::facts::{Facts, number};
+
+pub const PROMISE: &str = "A trigger has one run, on the version approved at the time, and a run \
+                           that was acknowledged is never lost.";
+
+pub fn check(facts: &Facts) -> Checked {
+    let triggers = || facts.asks.values().filter(|ask| ask.op == "flow.trigger");
+    let told = triggers().flat_map(|ask| {
+        let trigger = ask.params["trigger"]["id"].as_str();
+        ask.results.iter().map(move |(at, run)| (*at, trigger, run["run_id"].as_str()))
+    });
+    let kept = facts.final_runs().map(|(at, run)| (at, run.trigger_id(), Some(&*run.run_id)));
+    let mut runs = BTreeMap::new();
+    for (at, trigger, run) in told.chain(kept) {
+        let (Some(trigger), Some(run)) = (trigger, run) else { continue };
+        let first = *runs.entry(trigger).or_insert(run);
+        require!(first == run, at, "the trigger {trigger} has two runs, {first} and {run}");
+    }
+
+    if let Some((at, remains)) = facts.remains {
+        let kept: BTreeSet<_> = remains.runs.iter().map(|run| &run.run_id).collect();
+        for (_, run) in &facts.views {
+            require!(
+                kept.contains(&run.run_id),
+                at,
+                "{} was acknowledged, and is gone",
+                run.run_id
+            );
+        }
+    }
+
+    let approvals = facts.asks.values().filter(|ask| ask.op == "flow.approve");
+    let approvals: Vec<_> = approvals.flat_map(|ask| &ask.results).collect();
+    // A key may name a run from before the approval.
+    for ask in triggers().filter(|ask| ask.params["key"].is_null()) {
+        let earlier = approvals
+            .iter()
+            .filter(|(at, it)| *at < ask.at && it["flow_id"] == ask.params["flow_id"]);
+        let Some(approved) = earlier.map(|(_, it)| number(&it["version"])).max() else { continue };
+        let is_forgotten = matches!(ask.refusal, Some("not_found" | "not_approved"))
+            || ask.results.iter().any(|(_, run)| number(&run["version"]) < approved);
+        require!(
+            !is_forgotten,
+            ask.at,
+            "this trigger did not get version {approved}, which was approved"
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,221 @@
+//! A history, indexed once for all the checks. Every `usize` here is the index of an event.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::Fault;
+use crate::history::{Call, Event, Observation, Remains, Request, Run};
+
+pub struct Facts<'a> {
+    pub history: &'a [Event],
+    pub asks: BTreeMap<u64, Ask<'a>>,
+    /// Every run that the operator was shown, in order, with the final ones last.
+    pub views: Vec<(usize, Cow<'a, Run>)>,
+    pub remains: Option<(usize, &'a Remains)>,
+    /// By target.
+    receipts: BTreeMap<&'a str, Vec<Receipt<'a>>>,
+    /// Those that were not refused, by target.
+    verdicts: BTreeMap<String, Vec<&'a Value>>,
+    /// By target and attempt: when the operator first said that it never arrived.
+    resends: BTreeMap<String, BTreeMap<u64, usize>>,
+    /// By flow and version.
+    manifests: BTreeMap<(String, u32), Value>,
+    pub faults: Vec<Fault>,
+}
+
+pub struct Ask<'a> {
+    pub at: usize,
+    pub op: &'a str,
+    pub params: &'a Value,
+    pub results: Vec<(usize, &'a Value)>,
+    pub refusal: Option<&'a str>,
+}
+
+pub struct Receipt<'a> {
+    pub at: usize,
+    pub request: &'a Request,
+    pub answer: &'a str,
+}
+
+/// What the manifest's own words make of a request.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Class {
+    Query,
+    Keyed,
+    FileWrite,
+    Mutation,
+}
+
+pub struct Grant {
+    pub class: Class,
+    pub rejects_unknown: bool,
+}
+
+impl<'a> Facts<'a> {
+    pub fn of(history: &'a [Event]) -> Facts<'a> {
+        let (asks, views, receipts, verdicts, resends, manifests, faults) = Default::default();
+        let mut facts = Facts {
+            history,
+            asks,
+            views,
+            remains: None,
+            receipts,
+            verdicts,
+            resends,
+            manifests,
+            faults,
+        };
+        history.iter().enumerate().for_each(|(at, event)| facts.learn(at, &event.what));
+        facts.learn_verdicts();
+        facts
+    }
+
+    fn learn(&mut self, at: usize, what: &'a Observation) {
+        match what {
+            Observation::Asked { request, op, params } => {
+                self.asks.insert(*request, Ask { at, op, params, results: vec![], refusal: None });
+                let text = params["manifest"].as_str().filter(|_| op == "flow.install");
+                if let Some(manifest) = text.and_then(|it| serde_json::from_str::<Value>(it).ok()) {
+                    let id = manifest["id"].as_str().unwrap_or_default().to_owned();
+                    self.manifests.entry((id, number(&manifest["version"]))).or_insert(manifest);
+                }
+            }
+            Observation::Told { request, answer } => {
+                let Some(ask) = self.asks.get_mut(request) else { return };
+                match answer {
+                    Err(refusal) => ask.refusal = Some(&refusal.code),
+                    Ok(result) => {
+                        ask.results.push((at, result));
+                        let items = result.as_array().map_or(std::slice::from_ref(result), |it| it);
+                        let runs = items.iter().filter_map(|item| Run::deserialize(item).ok());
+                        self.views.extend(runs.map(|run| (at, Cow::Owned(run))));
+                    }
+                }
+            }
+            Observation::Received { request, answer } => {
+                let receipt = Receipt { at, request, answer };
+                self.receipts.entry(&request.target).or_default().push(receipt);
+            }
+            Observation::Finished(remains) => {
+                self.remains = Some((at, remains));
+                self.views.extend(remains.runs.iter().map(|run| (at, Cow::Borrowed(run))));
+            }
+            Observation::Fault { fault, .. } => self.faults.push(*fault),
+            _ => {}
+        }
+    }
+
+    fn learn_verdicts(&mut self) {
+        let asks = self.asks.values();
+        for ask in asks.filter(|ask| ask.op == "flow.reconcile" && ask.refusal.is_none()) {
+            let (run_id, position) = (&ask.params["run_id"], number(&ask.params["position"]));
+            let views = self.views.iter().filter(|(_, run)| *run_id == run.run_id);
+            let mut calls = views.filter_map(|(_, run)| run.calls.get(position as usize));
+            let Some(target) = calls.find_map(Call::target) else { continue };
+            self.verdicts.entry(target.to_owned()).or_default().push(ask.params);
+            if ask.params["outcome"] == "not_applied" {
+                let attempt = ask.params["attempt"].as_u64().unwrap_or(1);
+                self.resends.entry(target.to_owned()).or_default().entry(attempt).or_insert(ask.at);
+            }
+        }
+    }
+
+    pub fn events(&self) -> impl Iterator<Item = (usize, &'a Observation)> + use<'a> {
+        self.history.iter().map(|event| &event.what).enumerate()
+    }
+
+    /// When the view at this event was asked for. Answers can overtake each other, so it is newer
+    /// only than what was told before then.
+    pub fn asked(&self, told: usize) -> usize {
+        match &self.history[told].what {
+            Observation::Told { request, .. } => self.asks[request].at,
+            _ => told,
+        }
+    }
+
+    /// The runs as they were at the end, if there was one.
+    pub fn final_runs(&self) -> impl Iterator<Item = (usize, &'a Run)> + use<'a> {
+        self.remains.into_iter().flat_map(|(at, it)| it.runs.iter().map(move |run| (at, run)))
+    }
+
+    pub fn receipts(&self, target: &str) -> &[Receipt<'a>] {
+        self.receipts.get(target).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn all_receipts(&self) -> impl Iterator<Item = &Receipt<'a>> {
+        self.receipts.values().flatten()
+    }
+
+    /// The params of each verdict on a call.
+    pub fn verdicts(&self, target: &str) -> &[&'a Value] {
+        self.verdicts.get(target).map_or(&[], Vec::as_slice)
+    }
+
+    /// When the operator allowed each further attempt, up to the event `before`.
+    pub fn resends(&self, target: &str, before: usize) -> impl Iterator<Item = usize> {
+        let all = self.resends.get(target).into_iter().flat_map(|resends| resends.values());
+        all.copied().filter(move |at| *at < before)
+    }
+
+    pub fn manifest(&self, flow: &str, version: u32) -> Option<&Value> {
+        self.manifests.get(&(flow.to_owned(), version))
+    }
+
+    /// The concurrency of each version of a flow.
+    pub fn concurrencies(&self, flow: &str) -> impl Iterator<Item = u64> {
+        let versions = self.manifests.iter().filter(move |((id, _), _)| id == flow);
+        versions.map(|(_, manifest)| manifest["concurrency"].as_u64().unwrap_or(1))
+    }
+
+    /// What allows a request, in the manifest of the version that it names.
+    pub fn grant(&self, request: &Request) -> Option<Grant> {
+        let (flow, version, _) = request.source()?;
+        let manifest = self.manifest(flow, version)?;
+        let holds = |root: &Value| {
+            let rest = root.as_str().and_then(|root| request.target.strip_prefix(root));
+            rest.is_some_and(|rest| rest.starts_with('/'))
+        };
+        if request.method.starts_with("fs.") {
+            let (field, class) = if request.is_read() {
+                ("read", Class::Query)
+            } else {
+                ("write", Class::FileWrite)
+            };
+            let granted = manifest["fs"][field].as_array()?.iter().any(holds);
+            return granted.then_some(Grant { class, rejects_unknown: false });
+        }
+        let allows = |grant: &&Value| {
+            let methods = grant["methods"].as_array();
+            holds(&grant["origin"])
+                && methods.map_or(request.is_read(), |it| it.iter().any(|it| *it == request.method))
+        };
+        let grant = manifest["net"]["fetch"].as_array()?.iter().find(allows)?;
+        let class = match grant["idempotency_header"] {
+            _ if request.is_read() => Class::Query,
+            Value::Null => Class::Mutation,
+            _ => Class::Keyed,
+        };
+        Some(Grant { class, rejects_unknown: grant["on_unknown"] == "reject" })
+    }
+
+    pub fn class(&self, request: &Request) -> Option<Class> {
+        self.grant(request).map(|grant| grant.class)
+    }
+}
+
+/// The request that a call stands for, without its key and body.
+pub fn request_of(call: &Call) -> Option<Request> {
+    let method = match call.op.as_str() {
+        "net.fetch" => call.args["options"]["method"].as_str().unwrap_or("GET"),
+        op => op,
+    };
+    let target = call.target()?.to_owned();
+    Some(Request { method: method.to_owned(), target, key: None, body: String::new() })
+}
+
+pub fn number(value: &Value) -> u32 {
+    value.as_u64().unwrap_or_default() as u32
+}

@@ -1,0 +1,98 @@
+//! Judges a history. It believes what the outside world saw, and uses nothing of basal's.
+
+/// Ends a check unless the condition holds, blaming the event at this index.
+macro_rules! require {
+    ($holds:expr, $at:expr, $($message:tt)+) => {{
+        let holds: bool = $holds;
+        if !holds {
+            return Err(($at, format!($($message)+)));
+        }
+    }};
+}
+
+mod activation;
+mod admission;
+mod durability;
+pub(crate) mod facts;
+mod grants;
+mod integrity;
+mod liveness;
+mod local;
+mod mailbox;
+mod once;
+mod outcomes;
+mod replay;
+
+use serde::Serialize;
+use strum::{Display, VariantArray};
+
+use crate::history::Event;
+use facts::Facts;
+
+type Checked = Result<(), (usize, String)>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Display, VariantArray)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Invariant {
+    Durability,
+    Once,
+    Outcomes,
+    Grants,
+    Replay,
+    Admission,
+    Activation,
+    Mailbox,
+    Local,
+    Integrity,
+    Liveness,
+}
+
+impl Invariant {
+    pub fn number(self) -> usize {
+        self as usize + 1
+    }
+
+    pub fn promise(self) -> &'static str {
+        self.checker().0
+    }
+
+    fn checker(self) -> (&'static str, fn(&Facts) -> Checked) {
+        match self {
+            Invariant::Durability => (durability::PROMISE, durability::check),
+            Invariant::Once => (once::PROMISE, once::check),
+            Invariant::Outcomes => (outcomes::PROMISE, outcomes::check),
+            Invariant::Grants => (grants::PROMISE, grants::check),
+            Invariant::Replay => (replay::PROMISE, replay::check),
+            Invariant::Admission => (admission::PROMISE, admission::check),
+            Invariant::Activation => (activation::PROMISE, activation::check),
+            Invariant::Mailbox => (mailbox::PROMISE, mailbox::check),
+            Invariant::Local => (local::PROMISE, local::check),
+            Invariant::Integrity => (integrity::PROMISE, integrity::check),
+            Invariant::Liveness => (liveness::PROMISE, liveness::check),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Violation {
+    pub invariant: Invariant,
+    /// The index of the event that shows it.
+    pub event: usize,
+    pub message: String,
+}
+
+/// One violation of each invariant that the history breaks, earliest first.
+pub fn judge(history: &[Event]) -> Vec<Violation> {
+    judge_facts(&Facts::of(history))
+}
+
+pub(crate) fn judge_facts(facts: &Facts) -> Vec<Violation> {
+    let broken = Invariant::VARIANTS.iter().filter_map(|&invariant| {
+        let (event, message) = invariant.checker().1(facts).err()?;
+        Some(Violation { invariant, event, message })
+    });
+    let mut violations: Vec<Violation> = broken.collect();
+    violations.sort_by_key(|violation| violation.event);
+    violations
+}

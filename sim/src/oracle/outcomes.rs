@@ -1,0 +1,123 @@
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::Checked;
+use super::facts::{Class, Facts, request_of};
+use crate::history::{Call, Observation, Reply, Run};
+
+pub const PROMISE: &str = "An outcome that cannot be proved becomes unknown and is never guessed. \
+                           One that can is never lost.";
+
+pub fn check(facts: &Facts) -> Checked {
+    let mut shown = BTreeMap::new();
+    for (at, run) in &facts.views {
+        for call in &run.calls {
+            let name = || format!("call {} of {}", call.position, run.run_id);
+            let (told, earlier) = shown.entry((&run.run_id, call.position)).or_insert((*at, call));
+            let is_same = (&earlier.op, &earlier.args) == (&call.op, &call.args);
+            require!(is_same, *at, "{} was shown with other arguments before", name());
+            if is_open(earlier) {
+                (*told, *earlier) = (*at, call);
+            } else if !is_open(call) || *told < facts.asked(*at) {
+                require!(*earlier == call, *at, "{} lost its outcome", name());
+            }
+            require!(!run.has_ended() || !is_open(call), *at, "{} outlived its run", name());
+            outcome(facts, *at, run, call)?;
+        }
+        script_saw_the_outcomes(*at, run)?;
+    }
+    let lengths: BTreeMap<_, _> =
+        facts.final_runs().map(|(at, run)| (&run.run_id, (at, run.calls.len()))).collect();
+    for (run_id, position) in shown.keys() {
+        let Some(&(at, length)) = lengths.get(run_id) else { continue };
+        require!(
+            (*position as usize) < length,
+            at,
+            "call {position} of {run_id} was shown, and is gone"
+        );
+    }
+    Ok(())
+}
+
+fn is_open(call: &Call) -> bool {
+    matches!(call.state.as_str(), "pending" | "unknown")
+}
+
+/// The host's answer within a call's result.
+fn answer(result: &Value) -> Option<&str> {
+    result["body"].as_str().or(result["text"].as_str())
+}
+
+fn outcome(facts: &Facts, at: usize, run: &Run, call: &Call) -> Checked {
+    let Some(request) = request_of(call) else { return Ok(()) };
+    let (target, grant) = (&request.target, facts.grant(&request));
+    let verdict = |outcome| facts.verdicts(target).iter().find(|it| it["outcome"] == outcome);
+    let is_rejected = call.failed_with("outcome_unknown");
+    if call.state == "ok" {
+        let is_from_host = facts.receipts(target).iter().any(|receipt| {
+            receipt.at < at
+                && (call.op == "fs.write" || answer(&call.result) == Some(receipt.answer))
+        });
+        let is_from_operator = verdict("applied").is_some_and(|it| it["result"] == call.result);
+        require!(
+            is_from_host || is_from_operator,
+            at,
+            "nobody gave {target} the result {}",
+            call.result
+        );
+    } else if is_rejected || call.state == "unknown" {
+        let may_reject = grant.as_ref().is_some_and(|it| it.rejects_unknown);
+        require!(
+            !is_rejected || may_reject || verdict("fail").is_some(),
+            at,
+            "{target} was unknown, and the operator was not asked"
+        );
+        require!(
+            grant.is_none_or(|it| it.class != Class::Mutation) || has_cause(facts, at, run, target),
+            at,
+            "{target} became unknown, though the parent knew what had become of it"
+        );
+    } else if !is_open(call) && !request.is_read() {
+        let began = facts.resends(target, at).max().unwrap_or(0);
+        require!(
+            facts.receipts(target).iter().all(|receipt| receipt.at < began),
+            at,
+            "{target} was performed, and its state is `{}`",
+            call.state
+        );
+    }
+    Ok(())
+}
+
+/// Whether the parent stopped since the run began, or a host left it in doubt. A failing disk is no
+/// cause. A history without frames cannot tell.
+fn has_cause(facts: &Facts, before: usize, run: &Run, call: &str) -> bool {
+    let mut since = facts.events().take(before).skip_while(|(_, what)| {
+        !matches!(what, Observation::Frame { trigger, .. } if run.trigger_id() == Some(trigger))
+    });
+    since.next().is_none()
+        || since.any(|(_, what)| match what {
+            Observation::Stopped(_) => true,
+            Observation::Abandoned { target }
+            | Observation::Replied { target, reply: Reply::Unknown } => target == call,
+            _ => false,
+        })
+}
+
+fn script_saw_the_outcomes(at: usize, run: &Run) -> Checked {
+    let seen = run.result.as_array().filter(|_| !run.calls.is_empty()).into_iter().flatten();
+    for (site, value) in seen.filter_map(|it| it.as_str()?.split_once('=')) {
+        let is_it = |call: &Call| {
+            answer(&call.result) == Some(value)
+                && call.target().is_some_and(|target| target.rsplit('/').next() == Some(site))
+        };
+        require!(
+            !value.starts_with('#') || run.calls.iter().any(is_it),
+            at,
+            "the script of {} saw {value} at {site}, and its journal does not say so",
+            run.run_id
+        );
+    }
+    Ok(())
+}

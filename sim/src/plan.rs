@@ -1,0 +1,168 @@
+//! A plan: all that one execution depends on, as data that a person can read and edit.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::flow::Flow;
+use crate::witness::Policy;
+use crate::{Fault, Point};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Plan {
+    /// What the plan shows, for one in the corpus.
+    #[serde(skip_serializing_if = "is_default")]
+    pub about: String,
+    pub settings: Settings,
+    pub flows: Vec<Flow>,
+    pub steps: Vec<Step>,
+}
+
+/// Legal but awkward circumstances. Each default is the plainest choice.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// Decides all that the plan leaves open: the order of tasks, delays and torn sectors.
+    #[serde(skip_serializing_if = "is_default")]
+    pub seed: u64,
+    /// The parent runs as a command does, and not as `serve`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub on_demand: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub sync_ms: u64,
+    /// The longest that a worker takes over anything.
+    #[serde(skip_serializing_if = "is_default")]
+    pub worker_ms: u64,
+    /// The longest that a healthy host takes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub host_ms: u64,
+    /// Bytes between parent and worker arrive in pieces.
+    #[serde(skip_serializing_if = "is_default")]
+    pub split_frames: bool,
+    /// The dead host takes requests and never answers, instead of refusing them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub dead_host_hangs: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub checkpoint_pages: Option<i32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub scan_rows: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub verdicts: Policy,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Step {
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub after_ms: u64,
+    #[serde(rename = "do")]
+    pub action: Action,
+}
+
+/// The next step waits only for `Deploy`. The rest go on beside it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Action {
+    /// Installs and approves the flow that has this `ID@VERSION`.
+    Deploy(String),
+    /// Installs it, and leaves its card open.
+    Install(String),
+    Trigger(Trigger),
+    /// Gives a verdict on every unknown outcome.
+    Reconcile,
+    Drain {
+        within_ms: u64,
+    },
+    /// Any other op.
+    Op {
+        name: String,
+        params: Value,
+    },
+    Inject(Injection),
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Trigger {
+    pub flow: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub key: Option<String>,
+    /// Waits for the run, and gives verdicts as it needs them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub follow: bool,
+    /// Asks again under the same request id, once answered.
+    #[serde(skip_serializing_if = "is_default")]
+    pub repeat: bool,
+}
+
+/// A fault that lies in wait from its step on.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Injection {
+    pub fault: Fault,
+    /// Without it, any of the fault's points will do.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub at: Option<Point>,
+    /// How many of those points pass first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub skip: u32,
+    /// How many more of them it strikes after the first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub again: u32,
+    /// It starts to count only when the injection before it is spent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stacked: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ms: u64,
+}
+
+impl Injection {
+    pub fn new(fault: Fault, skip: u32) -> Injection {
+        Injection { fault, at: None, skip, again: 0, stacked: false, ms: 0 }
+    }
+
+    pub(crate) fn waits_at(&self, point: Point) -> bool {
+        let wanted = match self.at {
+            None => point != Point::Now,
+            // With the parent down, its next operation is as soon as can be.
+            Some(Point::Now) => true,
+            Some(at) => at == point,
+        };
+        wanted && self.fault.points().contains(&point)
+    }
+}
+
+impl From<Action> for Step {
+    fn from(action: Action) -> Step {
+        Step { after_ms: 0, action }
+    }
+}
+
+impl Plan {
+    pub fn flow(&self, name: &str) -> Option<&Flow> {
+        self.flows.iter().find(|flow| flow.name() == name)
+    }
+
+    /// JSON with a line for each flow and step.
+    pub fn to_text(&self) -> String {
+        fn line(value: &impl Serialize) -> String {
+            serde_json::to_string(value).expect("a plan is plain data")
+        }
+        fn lines<T: Serialize>(items: &[T]) -> String {
+            items.iter().map(|item| format!("\n    {}", line(item))).collect::<Vec<_>>().join(",")
+        }
+        let about = match self.about.is_empty() {
+            true => String::new(),
+            false => format!("  \"about\": {},\n", line(&self.about)),
+        };
+        let (settings, flows, steps) =
+            (line(&self.settings), lines(&self.flows), lines(&self.steps));
+        format!(
+            "{{\n{about}  \"settings\": {settings},\n  \"flows\": [{flows}\n  ],\n  \"steps\": [{steps}\n  ]\n}}\n"
+        )
+    }
+}
+
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,173 @@
+//! The host seam: one healthy origin, one that is down for good, and a folder.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use basal_core::calls::{self, Dispatch, FsOp, Reply};
+use basal_core::{Failure, Json};
+use basal_runtime::seams::{Committed, Event, Host, Ticket};
+use serde_json::json;
+
+use super::operator::PLACES;
+use super::{LifeId, Strike, World, probe, with};
+use crate::history::{self, Observation, Request};
+use crate::witness::Witness;
+use crate::{Fault, Point};
+
+/// A tied reply lets the watchdog's alarms pass, to meet one that means something.
+const TIED_AFTER_MS: u64 = 900;
+
+#[derive(Default)]
+pub struct Hosts {
+    pub witness: Witness,
+    /// The keys of the files that are staged and not renamed.
+    staged: BTreeSet<String>,
+}
+
+/// What one parent has open with the hosts.
+#[derive(Default)]
+pub struct Tries {
+    pub open: BTreeMap<Ticket, String>,
+    /// Each waits for the first alarm after this time.
+    tied: Vec<(u64, Answer)>,
+}
+
+#[derive(Clone)]
+struct Answer {
+    ticket: Ticket,
+    target: String,
+    reply: Reply,
+}
+
+pub struct SimHost(pub LifeId);
+
+impl Host for SimHost {
+    fn send(&mut self, call: Committed) {
+        let (ticket, dispatch) = call.into_parts();
+        let request = request_of(&dispatch);
+        let point = if request.is_read() { Point::Query } else { Point::Effect };
+        let Ok(strike) = with(|world| world.reach(self.0, point)) else { return };
+        let intent = probe::intent(ticket.call, !request.is_read());
+        with(|world| {
+            let Ok(life) = world.living(self.0) else { return };
+            life.tries.open.insert(ticket, request.target.clone());
+            let attempt = ticket.call.attempt;
+            world.observe(Observation::Sent { request: request.clone(), attempt, intent });
+            world.carry(self.0, ticket, request, strike);
+        });
+    }
+
+    fn abandon(&mut self, ticket: Ticket) {
+        with(|world| {
+            let life = world.living(self.0).ok();
+            if let Some(target) = life.and_then(|life| life.tries.open.remove(&ticket)) {
+                world.observe(Observation::Abandoned { target });
+            }
+        });
+    }
+
+    fn resolve_root(&mut self, path: &str) -> Result<String, Failure> {
+        Ok(path.to_owned())
+    }
+}
+
+/// What the real host would put on the wire.
+fn request_of(dispatch: &Dispatch) -> Request {
+    let key = Some(dispatch.key.clone());
+    let (method, target, key, body) = match &dispatch.request {
+        calls::Request::Fetch(fetch) => {
+            let key = key.filter(|_| fetch.idempotency_header.is_some());
+            (fetch.method, fetch.url.as_str(), key, fetch.body.as_deref())
+        }
+        calls::Request::Fs(fs) => match &fs.op {
+            FsOp::Write { text } => {
+                let method = if dispatch.staged { "fs.write" } else { "fs.stage" };
+                (method, fs.path.as_str(), key, Some(text.as_str()))
+            }
+            _ => ("fs.read", fs.path.as_str(), None, None),
+        },
+        // No flow is granted it, so the oracle will object.
+        _ => ("other", "", key, None),
+    };
+    let body = body.unwrap_or_default().to_owned();
+    Request { method: method.to_owned(), target: target.to_owned(), key, body }
+}
+
+impl World {
+    /// Takes a request to its host, and the reply back.
+    fn carry(&mut self, life: LifeId, ticket: Ticket, request: Request, strike: Strike) {
+        let (fault, ms) = strike.map_or((None, 0), |(fault, ms)| (Some(fault), ms));
+        let failure = |what| Failure::new("net_failed", what);
+        let target = request.target.clone();
+        let is_dead = target.starts_with(PLACES.dead_origin);
+        let reply = match fault {
+            _ if is_dead && self.settings.dead_host_hangs => return,
+            _ if is_dead => Reply::NeverSent(failure("refused")),
+            Some(Fault::NeverSent) => Reply::NeverSent(failure("refused")),
+            Some(Fault::RequestLost) => Reply::Unknown(failure("reset")),
+            Some(Fault::Busy) => {
+                Reply::Busy { retry_after_ms: Some(ms), last: Err(failure("busy")) }
+            }
+            _ => self.perform(request),
+        };
+        let mut answer = Answer { ticket, target, reply };
+        let mut lag = self.lag(self.settings.host_ms);
+        match fault {
+            Some(Fault::Hang) => return,
+            Some(Fault::ReplyLost) => answer.reply = Reply::Unknown(failure("reset")),
+            Some(Fault::LateReply) => lag = ms,
+            Some(Fault::RepeatedReply) => {
+                let answer = answer.clone();
+                self.later(lag + ms, move |world| world.reply(life, answer));
+            }
+            Some(Fault::TiedReply) => {
+                let tied = (self.now() + TIED_AFTER_MS, answer);
+                return self.living(life).map_or((), |life| life.tries.tied.push(tied));
+            }
+            _ => {}
+        }
+        self.later(lag, move |world| world.reply(life, answer));
+    }
+
+    fn perform(&mut self, request: Request) -> Reply {
+        let done = |value| Reply::Done(Ok(Json::of(&value)));
+        let (method, bytes) = (request.method.clone(), request.body.len());
+        let key = request.key.clone().unwrap_or_default();
+        if method == "fs.stage" {
+            self.hosts.staged.insert(key);
+            return Reply::Staged;
+        }
+        if method == "fs.write" && !self.hosts.staged.remove(&key) {
+            return done(json!({ "bytes": bytes }));
+        }
+        let (answer, received) = self.hosts.witness.receive(request);
+        self.observe(received);
+        done(match method.as_str() {
+            "fs.write" => json!({ "bytes": bytes }),
+            "fs.read" => json!({ "text": answer }),
+            _ => json!({ "status": 200, "headers": {}, "body": answer }),
+        })
+    }
+
+    fn reply(&mut self, life: LifeId, Answer { ticket, target, reply }: Answer) {
+        let Ok(living) = self.reach(life, Point::Reply).and_then(|_| self.living(life)) else {
+            return;
+        };
+        let kind = match reply {
+            Reply::Done(_) => history::Reply::Done,
+            Reply::Staged => history::Reply::Staged,
+            Reply::Busy { .. } => history::Reply::Busy,
+            Reply::NeverSent(_) => history::Reply::NeverSent,
+            Reply::Unknown(_) => history::Reply::Unknown,
+        };
+        living.tries.open.remove(&ticket);
+        living.handle.post(Event::Replied(ticket, reply));
+        self.observe(Observation::Replied { target, reply: kind });
+    }
+
+    pub fn release_tied_replies(&mut self, life: LifeId) {
+        let now = self.now();
+        let Ok(living) = self.living(life) else { return };
+        let due: Vec<_> = living.tries.tied.extract_if(.., |(after, _)| *after <= now).collect();
+        due.into_iter().for_each(|(_, answer)| self.reply(life, answer));
+    }
+}

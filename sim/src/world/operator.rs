@@ -1,0 +1,255 @@
+//! The operator: performs a plan's steps through the op table, then sees every run to its end.
+
+use std::collections::BTreeSet;
+
+use basal_core::Json;
+use basal_runtime::Handle;
+use basal_runtime::ops::Caller;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{LifeId, delay, probe, spawn_on, with};
+use crate::flow::Places;
+use crate::history::{Observation, Refusal, Run};
+use crate::plan::{Action, Trigger};
+use crate::{Plan, Point, witness};
+
+pub const PLACES: Places = Places::at("http://host.test");
+
+/// Longer than any sleep, timeout or pause, and shorter than the naps of an endless flow.
+const QUIET_MS: u64 = 30 * 60_000;
+
+/// Faults still strike while the first unknown outcomes are settled, and the runs go on from there.
+const HEALS_IN_ROUND: u32 = 2;
+
+/// The refusals after which a client asks again.
+const PASSING: [&str; 3] = [Handle::STOPPED, "storage_failed", "worker_unavailable"];
+const LAST_RETRY_MS: u64 = 5_000;
+
+const MAX_RUNS: u32 = 100_000;
+
+pub async fn perform(plan: &Plan) -> Option<()> {
+    for (number, step) in plan.steps.iter().enumerate() {
+        delay(step.after_ms).await;
+        let params = |name| plan.flow(name).map(|flow| flow.install_params(PLACES));
+        match &step.action {
+            Action::Deploy(name) => drop(deploy(params(name)).await),
+            Action::Install(name) => params(name).map_or((), |it| start("flow.install", it)),
+            Action::Trigger(what) => {
+                let what = what.clone();
+                beside(move || trigger(what, number));
+            }
+            Action::Reconcile => beside(reconcile),
+            &Action::Drain { within_ms } => {
+                with(|world| world.life.iter().for_each(|life| life.handle.drain(within_ms)));
+            }
+            Action::Op { name, params } => start(name, params.clone()),
+            Action::Inject(injection) => with(|world| world.inject(*injection)),
+        }
+    }
+    let endless = plan.flows.iter().filter(|flow| flow.is_endless()).map(|flow| flow.id.clone());
+    let runs = see_through(endless.collect()).await?;
+    finish(runs).await
+}
+
+fn beside<F: Future + 'static>(task: impl FnOnce() -> F + Send + 'static) {
+    with(|world| spawn_on(&world.outside, task));
+}
+
+fn start(op: &str, params: Value) {
+    let op = op.to_owned();
+    beside(move || async move { ask(&op, params).await });
+}
+
+async fn deploy(params: Option<Value>) -> Option<Value> {
+    let installed = ask("flow.install", params?).await?;
+    let params = json!({ "flow_id": installed["flow_id"], "code_hash": installed["code_hash"] });
+    ask("flow.approve", params).await
+}
+
+async fn trigger(Trigger { flow, key, follow, repeat }: Trigger, step: usize) -> Option<()> {
+    let id = key.as_ref().map_or(format!("t{step}"), |key| format!("{flow}-{key}"));
+    let params = json!({ "flow_id": flow, "trigger": { "id": id }, "key": key, "wait": follow });
+    let request = Request::new("flow.trigger", params);
+    let mut run = request.ask().await?;
+    if repeat {
+        request.ask().await?;
+    }
+    while follow && matches!(run["state"].as_str(), Some("needs_reconcile" | "queued")) {
+        reconcile().await?;
+        run = ask("run.wait", json!({ "run_id": run["run_id"] })).await?;
+    }
+    Some(())
+}
+
+/// Says whether there was any unknown outcome.
+async fn reconcile() -> Option<bool> {
+    let halted = list(json!({ "state": "needs_reconcile", "limit": MAX_RUNS })).await?;
+    for run in &halted {
+        let run = read::<Run>(&ask("run.show", json!({ "run_id": run.run_id })).await?);
+        for call in run.calls.iter().filter(|call| call.state == "unknown") {
+            let params = with(|it| it.hosts.witness.verdict(it.settings.verdicts, &run, call));
+            // Another task may have got there first, and then this verdict is refused.
+            ask("flow.reconcile", params).await;
+        }
+    }
+    Some(!halted.is_empty())
+}
+
+/// The liveness phase. It waits and never nudges, since any input could hide a lost wake-up. Gives
+/// the runs once nothing more will happen to them.
+async fn see_through(endless: Vec<String>) -> Option<Vec<Run>> {
+    let disturbances = || with(|world| (world.lives, world.strikes));
+    let all = || list(json!({ "limit": MAX_RUNS }));
+    let on_demand = with(|world| world.settings.on_demand);
+    for round in 1.. {
+        let mut before = None;
+        if on_demand {
+            // Such a parent takes up only the flows that someone waits for.
+            quiet().await?;
+            before = Some(disturbances());
+            let mut woken = BTreeSet::new();
+            for run in all().await?.into_iter().filter(|run| !run.has_ended()) {
+                if woken.insert(run.flow_id) {
+                    start("run.wait", json!({ "run_id": run.run_id }));
+                }
+            }
+        }
+        quiet().await?;
+        with(|world| world.healed |= round >= HEALS_IN_ROUND);
+        let before = before.unwrap_or_else(disturbances);
+        let holding = with(|world| {
+            let life = world.life.as_ref()?;
+            let (workers, tries) = (life.workers.alive.len(), life.tries.open.len());
+            Some(Observation::Holding { workers, tries, alarm: life.alarm.is_set() })
+        });
+        let runs = all().await?;
+        let is_undisturbed = before == disturbances();
+        if is_undisturbed {
+            let quiet = Observation::Quiet { runs: runs.clone(), endless: endless.clone() };
+            let holding = holding.filter(|_| runs.iter().all(Run::has_ended));
+            with(|world| [quiet].into_iter().chain(holding).for_each(|it| world.observe(it)));
+        }
+        if runs.iter().any(|run| run.state == "needs_reconcile") {
+            reconcile().await?;
+        } else if is_undisturbed {
+            return Some(runs);
+        }
+    }
+    None
+}
+
+async fn quiet() -> Option<()> {
+    let mut since = with(|world| world.now());
+    loop {
+        parent().await?;
+        let left = with(|world| {
+            since = since.max(world.history.last().map_or(0, |event| event.at_ms));
+            if since + QUIET_MS <= world.now() && world.catch_up_wall() {
+                since = world.now();
+            }
+            (since + QUIET_MS).saturating_sub(world.now())
+        });
+        if left == 0 {
+            return Some(());
+        }
+        delay(left).await;
+    }
+}
+
+/// Takes each run as the parent shows it, and the rest from what a power cut would leave.
+async fn finish(listed: Vec<Run>) -> Option<()> {
+    with(|world| world.healed = true);
+    let mut runs = Vec::new();
+    for run in listed.iter().rev() {
+        let params = json!({ "run_id": run.run_id });
+        let shown = Request { number: 0, op: "run.show", params }.answer().await?;
+        runs.push(read(&shown.expect("a run that is listed can be shown")));
+    }
+    let remains = probe::read(true, |store| witness::remains(store, runs))?;
+    with(|world| world.observe(Observation::Finished(remains)));
+    Some(())
+}
+
+async fn list(params: Value) -> Option<Vec<Run>> {
+    ask("run.list", params).await.as_ref().map(read)
+}
+
+fn read<'a, T: Deserialize<'a>>(answer: &'a Value) -> T {
+    T::deserialize(answer).expect("an op answers in the shape that the manual gives")
+}
+
+/// Gives nothing if the op was refused, or the execution is over.
+async fn ask(op: &str, params: Value) -> Option<Value> {
+    Request::new(op, params).ask().await
+}
+
+async fn parent() -> Option<(LifeId, Handle)> {
+    loop {
+        let (halted, ready, changed) = with(|world| {
+            let ready = world.life.as_ref().filter(|life| life.is_ready);
+            (
+                world.halted,
+                ready.map(|life| (world.lives, life.handle.clone())),
+                world.changed.clone(),
+            )
+        });
+        if halted || ready.is_some() {
+            return ready;
+        }
+        changed.notified().await;
+    }
+}
+
+struct Request<'a> {
+    number: u64,
+    op: &'a str,
+    params: Value,
+}
+
+impl Request<'_> {
+    fn new(op: &str, params: Value) -> Request<'_> {
+        with(|world| {
+            world.requests += 1;
+            let number = world.requests;
+            world.observe(Observation::Asked {
+                request: number,
+                op: op.into(),
+                params: params.clone(),
+            });
+            Request { number, op, params }
+        })
+    }
+
+    async fn ask(&self) -> Option<Value> {
+        let answer = self.answer().await?;
+        let survivors = answer.as_ref().ok().and_then(|it| probe::survivors(self.number, it));
+        with(|world| {
+            world.observe(Observation::Told { request: self.number, answer: answer.clone() });
+            survivors.into_iter().for_each(|survivors| world.observe(survivors));
+        });
+        answer.ok()
+    }
+
+    /// Asks under one request id until there is an answer, as the command line does.
+    async fn answer(&self) -> Option<Result<Value, Refusal>> {
+        let mut retry_ms = 0;
+        loop {
+            let (life, handle) = parent().await?;
+            let id = Some(format!("request-{}", self.number));
+            let answer = handle.op(Caller::Operator, id, self.op, Json::of(&self.params)).await;
+            let code = match (with(|world| world.reach(life, Point::Answer)), answer) {
+                (Err(_), _) => Handle::STOPPED.to_owned(),
+                (Ok(_), Ok(result)) => return Some(Ok(result.read().expect("a result is JSON"))),
+                (Ok(_), Err(failure)) if PASSING.contains(&failure.code.as_str()) => failure.code,
+                (Ok(_), Err(failure)) => {
+                    return Some(Err(Refusal { code: failure.code, message: failure.message }));
+                }
+            };
+            let is_gone = code == Handle::STOPPED;
+            with(|world| world.observe(Observation::Retried { request: self.number, code }));
+            retry_ms = if is_gone { 1 } else { (retry_ms * 2).clamp(10, LAST_RETRY_MS) };
+            delay(retry_ms).await;
+        }
+    }
+}

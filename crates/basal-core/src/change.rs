@@ -76,7 +76,8 @@ pub enum Change {
     RequestAnswered {
         request_id: String,
         answer: Json,
-        at: i64,
+        /// Not the wall clock, since no client can ask while basal is stopped or the machine asleep.
+        uptime: u64,
     },
 }
 

@@ -51,8 +51,8 @@ impl Desk<'_> {
             return answer.read().map_err(reused);
         }
         let result = work(self)?;
-        let (answer, at) = (Json::of(&result), self.now.wall);
-        self.change(Change::RequestAnswered { request_id, answer, at });
+        let (answer, uptime) = (Json::of(&result), self.now.uptime);
+        self.change(Change::RequestAnswered { request_id, answer, uptime });
         Ok(result)
     }
 }

@@ -7,7 +7,7 @@ use crate::columns::{deadline_columns, state_number};
 use crate::{Result, Store};
 
 /// A client asks again within moments of losing its connection.
-const ANSWERS_KEPT_MS: i64 = 3_600_000;
+const ANSWERS_KEPT_MS: u64 = 3_600_000;
 
 impl Store {
     pub(crate) fn apply(&mut self, change: Change) -> Result<()> {
@@ -94,11 +94,12 @@ impl Store {
                 "REPLACE INTO statuses VALUES (?, ?, ?, ?)",
                 params![agent, flow_id, text, at],
             ),
-            Change::RequestAnswered { request_id, answer, at } => {
-                self.execute("DELETE FROM requests WHERE at < ?", [at - ANSWERS_KEPT_MS])?;
+            Change::RequestAnswered { request_id, answer, uptime } => {
+let oldest = uptime.saturating_sub(ANSWERS_KEPT_MS);
+                self.execute("DELETE FROM requests WHERE at < ?", [oldest])?;
                 self.execute(
                     "INSERT INTO requests VALUES (?, ?, ?)",
-                    params![request_id, at, answer.text()],
+                    params![request_id, uptime, answer.text()],
                 )
             }
         }

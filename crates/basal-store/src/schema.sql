@@ -103,7 +103,7 @@ CREATE TABLE statuses (
 
 CREATE TABLE requests (
     id     TEXT PRIMARY KEY,
-    at     INTEGER NOT NULL,
+    at     INTEGER NOT NULL, -- an uptime
     answer TEXT NOT NULL -- JSON
 ) STRICT;
 CREATE INDEX requests_by_age ON requests (at);

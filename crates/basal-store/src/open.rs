@@ -1,5 +1,6 @@
 //! The disk seam, and bringing a store to a state that may be acted on.
 
+use std::convert::identity;
 use std::fs::OpenOptions;
 use std::io::{self, Read, Seek, Write};
 use std::path::PathBuf;
@@ -94,10 +95,14 @@ impl Store {
         db.execute_batch(
             "PRAGMA synchronous = FULL;
              PRAGMA fullfsync = ON;
-             PRAGMA journal_mode = WAL;
+             
              PRAGMA journal_size_limit = 8388608;
              PRAGMA temp_store = MEMORY;",
         )?;
+        // The switch commits after its row is given, so its error comes only with a further step.
+        db.prepare("PRAGMA journal_mode = WAL")?
+            .query_map([], |_| Ok(()))?
+            .try_for_each(identity)?;
         db.set_prepared_statement_cache_capacity(96);
         let Upkeep { checkpoint_pages, scan_rows } = disk.upkeep();
         // SQLite's own automatic checkpoint swallows errors, and a failed sync must be noticed.

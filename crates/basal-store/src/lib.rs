@@ -11,6 +11,8 @@ mod queries;
 mod snapshot;
 
 use std::mem;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use basal_core::Change;
 use rusqlite::Connection;
@@ -54,6 +56,8 @@ pub struct Store {
     /// What SQLite will give the next commit, or the open one.
     durability: Durability,
     unsynced: bool,
+    /// Set by each commit.
+    checkpoint_due: Arc<AtomicBool>,
     failure: Option<StoreError>,
 }
 
@@ -130,6 +134,9 @@ impl Store {
         }
         self.execute("COMMIT", [])?;
         self.unsynced = self.durability == Durability::Written;
+        if self.checkpoint_due.load(Ordering::Relaxed) {
+            self.db.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?;
+        }
         Ok(())
     }
 

@@ -4,6 +4,8 @@ use std::convert::identity;
 use std::fs::OpenOptions;
 use std::io::{self, Read, Seek, Write};
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rusqlite::Connection;
 use rusqlite::config::DbConfig;
@@ -105,12 +107,14 @@ impl Store {
             .try_for_each(identity)?;
         db.set_prepared_statement_cache_capacity(96);
         let Upkeep { checkpoint_pages, scan_rows } = disk.upkeep();
-        // SQLite's own automatic checkpoint swallows errors, and a failed sync must be noticed.
-        db.wal_hook(Some(
-            move |log: &mut Wal, pages| {
-                if pages < checkpoint_pages { Ok(()) } else { log.checkpoint() }
-            },
-        ))?;
+        // SQLite's own automatic checkpoint swallows errors, and one in this hook loses its cause.
+        // A failed sync must be noticed, so the hook only says when the store is to make one.
+        let checkpoint_due = Arc::new(AtomicBool::new(false));
+        let due = checkpoint_due.clone();
+        db.wal_hook(Some(move |_: &mut Wal, pages| {
+            due.store(pages >= checkpoint_pages, Ordering::Relaxed);
+            Ok(())
+        }))?;
 
         // After a process is killed its unsynced commits look like any others, until a power cut
         // takes them. So one synced write and a checkpoint come before anything is read.
@@ -130,6 +134,7 @@ impl Store {
             uptime,
             durability: Durability::Synced,
             unsynced: false,
+            checkpoint_due,
             failure: None,
         })
     }

@@ -48,9 +48,12 @@ impl Core {
         self.alarms.next()
     }
 
+    /// Only here is a host given up on, so that every reply which has arrived is taken first.
     pub fn tick(&mut self, now: Now) {
         for run in self.alarms.rung(now) {
-            self.touch(now, run);
+            if self.step(now, run, |step| step.check_flights()).is_none() {
+                self.touch(now, run);
+            }
         }
     }
 

@@ -89,7 +89,7 @@ impl Step<'_> {
             );
             self.end(End::Stopped(Failure::new("deadline", message)));
         }
-        self.check_flights();
+
         self.launch();
         while let Some((due, position)) = self.live.journal.next_timer()
             && due <= self.now.wall

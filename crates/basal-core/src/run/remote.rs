@@ -158,7 +158,7 @@ impl Step<'_> {
     }
 
     /// Ends the rests that are over, and gives up on hosts that have gone silent.
-    pub(super) fn check_flights(&mut self) {
+    pub fn check_flights(&mut self) {
         while let Some(position) = self.live.flights.overdue(self.now.uptime) {
             if self.live.flights.is_flying(position) {
                 let call = self.call_id(position);

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use basal_core::{Core, Effect, RunId, RunNumber};
+use basal_core::{Core, Effect, Failure, RunId, RunNumber};
+use basal_store::StoreError;
 
 use crate::desk::Desk;
 use crate::handle::Answer;
@@ -44,8 +45,15 @@ impl Waiters {
     pub fn answer_due(&mut self, desk: &mut Desk) {
         while let Some(run) = self.stirred.pop_first() {
             for (run, answer) in self.waiting.remove(&run).unwrap_or_default() {
-                let _ = answer.send(RunView::brief(desk, run));
+                let _ = answer.send(view(desk, run));
             }
         }
     }
+}
+
+/// A run is waited for from its admission on, and a store that fails may not have kept that.
+fn view(desk: &mut Desk, id: RunId) -> Result<RunView, Failure> {
+    let lost = || StoreError::Unavailable("it failed before the run was recorded".into());
+    let run = desk.store.run(id)?.ok_or_else(lost)?;
+    Ok(RunView::of(desk, run))
 }

@@ -58,7 +58,7 @@ fn settings(seed: u64) -> impl Strategy<Value = Settings> {
 
 /// Flows are deployed first, and then triggered among faults.
 fn swarm() -> impl Strategy<Value = (Vec<Flow>, Vec<Step>)> {
-    let features = (statement_kinds(), fault_kinds(), 1..=FLOW_IDS.len(), 1..=6u32, 4..40usize);
+    let features = (statement_kinds(), fault_kinds(), 1..=FLOW_IDS.len(), 1..=6u32, 4..32usize);
     features.prop_flat_map(|(kinds, faults, count, fault_weight, length)| {
         let ids = &FLOW_IDS[..count];
         let fault_weight = if faults.is_empty() { 0 } else { fault_weight };
@@ -66,7 +66,7 @@ fn swarm() -> impl Strategy<Value = (Vec<Flow>, Vec<Step>)> {
         let inject = injection(faults).prop_map(Action::Inject).boxed();
         let action = prop_oneof![
             fault_weight * 2 => inject.clone(),
-            4 => trigger(ids),
+            3 => trigger(ids),
             1 => operation(ids),
         ];
         let parts = (
@@ -134,7 +134,8 @@ fn injection(faults: Vec<Fault>) -> impl Strategy<Value = Injection> {
         let fault = faults[index];
         let at = option::weighted(0.6, select(fault.points()));
         let skip = prop_oneof![3 => 0..3u32, 1 => 0..12u32, 1 => 0..60u32];
-        let again = prop_oneof![4 => Just(0), 1 => 1..6u32];
+        let storms = if CRASHES.contains(&fault) { 4 } else { 0 };
+        let again = prop_oneof![4 => Just(0), 2 => 1..6u32, storms => 6..30u32];
         (at, skip, again, bool::weighted(0.2), select(fault.durations())).prop_map(
             move |(at, skip, again, stacked, ms)| Injection { fault, at, skip, again, stacked, ms },
         )

@@ -103,10 +103,10 @@ pub struct Injection {
     /// Without it, any of the fault's points will do.
     #[serde(default, skip_serializing_if = "is_default")]
     pub at: Option<Point>,
-    /// How many of those points pass first.
+    /// How many of those points pass before each strike.
     #[serde(default, skip_serializing_if = "is_default")]
     pub skip: u32,
-    /// How many more of them it strikes after the first.
+    /// How many more times it strikes after the first.
     #[serde(default, skip_serializing_if = "is_default")]
     pub again: u32,
     /// It starts to count only when the injection before it is spent.

@@ -107,7 +107,9 @@ struct World {
 
 struct Trap {
     injection: Injection,
-    spent: bool,
+    /// The points that have gone by since it last struck.
+    passed: u32,
+    strikes: u32,
 }
 
 /// A fault for a seam to act out, and its duration.
@@ -160,7 +162,7 @@ impl World {
     }
 
     fn inject(&mut self, injection: Injection) {
-        self.traps.push(Trap { injection, spent: false });
+        self.traps.push(Trap { injection, passed: 0, strikes: 0 });
         self.points.clear();
         let _ = self.reach(self.lives, Point::Now);
     }
@@ -205,19 +207,17 @@ impl World {
         }
         self.points.push(point);
         let (mut sprung, mut earlier_is_spent) = (None, true);
-        for trap in &mut self.traps {
-            let is_armed = !trap.spent && (earlier_is_spent || !trap.injection.stacked);
-            earlier_is_spent = trap.spent;
-            let injection = &mut trap.injection;
+        for Trap { injection, passed, strikes } in &mut self.traps {
+            let is_spent = *strikes > injection.again;
+            let is_armed = !is_spent && (earlier_is_spent || !injection.stacked);
+            earlier_is_spent = is_spent;
             if !is_armed || !injection.waits_at(point) {
                 continue;
             }
-            if injection.skip > 0 {
-                injection.skip -= 1;
+            if *passed < injection.skip {
+                *passed += 1;
             } else if sprung.is_none() {
-                sprung = Some(*injection);
-                trap.spent = injection.again == 0;
-                injection.again = injection.again.saturating_sub(1);
+                (sprung, *passed, *strikes) = (Some(*injection), 0, *strikes + 1);
             }
         }
         sprung

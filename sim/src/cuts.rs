@@ -25,7 +25,7 @@ const SINGLE: &[Fault] = &[
 ];
 
 const FIRST_OF_PAIR: &[Fault] = &[Fault::Kill, Fault::PowerCut, Fault::SyncFails, Fault::CutFrame];
-const SECOND_OF_PAIR: &[Fault] = &[Fault::Kill, Fault::PowerCut];
+const SECOND_OF_PAIR: &[Fault] = &[Fault::Kill, Fault::PowerCut, Fault::TornPowerCut];
 
 /// A list of plans that differ only in their injections.
 pub struct Cuts {

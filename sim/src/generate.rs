@@ -15,7 +15,7 @@ use strum::VariantArray;
 use crate::flow::{AGENT, Flow, Method, Statement};
 use crate::plan::{Action, Injection, Settings, Step, Trigger};
 use crate::witness::Policy;
-use crate::{Fault, Plan};
+use crate::{Fault, Plan, Point};
 
 const METHODS: &[Method] = &[Method::Get, Method::Post, Method::Put, Method::Patch];
 const CRASHES: &[Fault] = &[Fault::Kill, Fault::PowerCut, Fault::TornPowerCut];
@@ -25,7 +25,7 @@ pub fn generate(seed: u64) -> Plan {
     let key = blake3::hash(&seed.to_le_bytes());
     let random = TestRng::from_seed(RngAlgorithm::ChaCha, key.as_bytes());
     let mut runner = TestRunner::new_with_rng(Config::default(), random);
-    let plans = (settings(seed), prop_oneof![15 => swarm(), 1 => unstructured()]);
+    let plans = (settings(seed), prop_oneof![11 => swarm(), 4 => aimed(), 1 => unstructured()]);
     let (settings, (flows, steps)) =
         plans.new_tree(&mut runner).expect("no strategy here rejects a value").current();
     Plan { about: String::new(), settings, flows, steps }
@@ -85,6 +85,31 @@ fn swarm() -> impl Strategy<Value = (Vec<Flow>, Vec<Step>)> {
             let flow = if has_endless { "endless" } else { ids[0] }.to_owned();
             actions.push(Action::Trigger(Trigger { flow, ..Trigger::default() }));
             (flows, actions.into_iter().map(Step::from).chain(later).collect())
+        })
+    })
+}
+
+/// One request at a time, each with a fault at one of its syncs and perhaps a crash in the recovery
+/// from that. In a busy parent the next sync would cover for a missing one.
+fn aimed() -> impl Strategy<Value = (Vec<Flow>, Vec<Step>)> {
+    const FAULTS: &[Fault] = &[Fault::Kill, Fault::SyncFails, Fault::SyncFailsYetLands];
+    let ids = &FLOW_IDS[..1];
+    (statement_kinds(), select(FAULTS), bool::ANY).prop_flat_map(move |(kinds, fault, stacks)| {
+        let second = option::of((select(CRASHES), 0..20u32));
+        let rounds =
+            vec((0..3u32, second, prop_oneof![3 => trigger(ids), 1 => operation(ids)]), 2..10);
+        (flows(ids, kinds), rounds).prop_map(move |(flows, rounds)| {
+            let mut steps = vec![Action::Deploy(flows[0].name()).into()];
+            for (skip, second, request) in rounds {
+                let first = Injection { at: Some(Point::Sync), ..Injection::new(fault, skip) };
+                steps.push(Step { after_ms: 100_000, action: Action::Inject(first) });
+                steps.extend(second.filter(|_| stacks).map(|(crash, skip)| {
+                    Action::Inject(Injection { stacked: true, ..Injection::new(crash, skip) })
+                        .into()
+                }));
+                steps.push(request.into());
+            }
+            (flows, steps)
         })
     })
 }

@@ -1,0 +1,3 @@
+mod campaigns;
+mod command;
+mod oracle;

@@ -53,11 +53,12 @@ impl std::fmt::Display for Line {
     }
 }
 
-/// The history up to the blamed event, with each stretch of plain disk work as one line.
+/// The history up to the blamed event, with one line for a stretch of disk work or of repeats.
 pub fn readable(history: &[Event], blamed: Option<usize>) -> Vec<Line> {
     let history = &history[..blamed.map_or(history.len(), |blamed| blamed + 1)];
     let is_disk = |event: &Event| matches!(event.what, Observation::Disk { .. });
-    let stretches = history.chunk_by(|one, next| is_disk(one) && is_disk(next));
+    let stretches =
+        history.chunk_by(|one, next| is_disk(one) && is_disk(next) || one.what == next.what);
     let mut lines: Vec<Line> = stretches
         .map(|events| {
             let mut line = Line::of(&events[0]);
@@ -65,6 +66,8 @@ pub fn readable(history: &[Event], blamed: Option<usize>) -> Vec<Line> {
                 let words: Vec<String> = events.iter().map(disk_words).collect();
                 let runs = words.chunk_by(|one, next| one == next).map(|same| same[0].as_str());
                 line.text = runs.collect::<Vec<_>>().join(", ");
+            } else if events.len() > 1 {
+                line.text += &format!(", {} times", events.len());
             }
             if let Some((end, _)) = line.text.char_indices().nth(LINE_CHARACTERS) {
                 line.text.replace_range(end.., "…");

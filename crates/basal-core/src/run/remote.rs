@@ -64,12 +64,13 @@ impl Step<'_> {
             let flight = Flight::new(remote, in_doubt);
             match (fate(self.call_id(position)), flight.remote.class) {
                 _ if !in_doubt => self.live.flights.put(position, flight, Leg::Ready),
-                (Some(Fate::Flying), _) => self.await_reply(position, flight),
-                (Some(Fate::Replied(reply)), class) => {
+                (Some(fate @ (Fate::Flying | Fate::Replied(_))), class) => {
                     // A mutation is only ever tried again when it has never left.
                     let in_doubt = class != Class::Mutation;
                     self.await_reply(position, Flight { in_doubt, ..flight });
-                    self.replied(self.call_id(position), reply);
+                    if let Fate::Replied(reply) = fate {
+                        self.replied(self.call_id(position), reply);
+                    }
                 }
                 (Some(Fate::Unsent), Class::Mutation) => {
                     self.move_to(position, Phase::Held);

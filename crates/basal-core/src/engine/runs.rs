@@ -208,5 +208,9 @@ impl Core {
         let flow = run.install.flow;
         self.flow_mut(flow).started.remove(&number);
         self.fill_slots(now, flow);
+        // Under a version with less concurrency no slot comes free, and only halted runs may be left.
+        if self.flows[&flow].queued.first().is_some_and(|&next| self.is_at_rest(next)) {
+            self.out.effects.push(Effect::Halted);
+        }
     }
 }

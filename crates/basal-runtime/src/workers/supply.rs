@@ -133,7 +133,7 @@ impl Workers {
             self.stirred.insert(tenant);
         }
         if self.unserved.is_empty() {
-            return;
+            return self.end_surplus();
         }
         self.supply.watchdog_at.get_or_insert(now + WATCHDOG_ROUND_MS);
         if self.next_unserved().is_none() {
@@ -143,6 +143,14 @@ impl Workers {
             && self.lacks_worker()
             && self.make_room(now, |_| true)
         {}
+    }
+
+    /// Ends the workers that were started for seats which have gone since.
+    fn end_surplus(&mut self) {
+        let unused = self.children.iter().filter(|(_, it)| !matches!(it.role, Role::Serving(_)));
+        let surplus: Vec<WorkerId> =
+            unused.map(|(worker, _)| *worker).skip(usize::from(self.supply.keeps_spare)).collect();
+        surplus.iter().for_each(|worker| drop(self.children.remove(worker)));
     }
 
     fn next_unserved(&self) -> Option<usize> {

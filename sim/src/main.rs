@@ -1,6 +1,7 @@
 //! `cargo sim`.
 
 use std::error::Error;
+use std::fmt::Display;
 use std::fs;
 use std::io::{Write, stdout};
 use std::ops::Range;
@@ -121,9 +122,7 @@ fn run(options: &Options) -> Result<bool> {
         let whole =
             Report::new(source.plan(numbers.start), None, format!("cargo sim {one} --trace"));
         if options.trace {
-            let mut out = stdout().lock();
-            // A reader such as `head` may leave early.
-            let _ = whole.trace().try_for_each(|line| writeln!(out, "{line}"));
+            print(whole.trace());
         }
         if let Some(path) = &options.against {
             shortfalls.extend(first_difference(&read(path)?, &whole));
@@ -154,12 +153,12 @@ fn run(options: &Options) -> Result<bool> {
     if options.json {
         let mut json = json!(summary);
         json["shortfalls"] = json!(shortfalls);
-        println!("{json}");
+        print([json]);
     } else if options.trace {
         eprintln!("{summary}");
     } else {
         let table = if one.is_some() { String::new() } else { summary.table() + "\n" };
-        println!("{table}{summary}");
+        print([format!("{table}{summary}")]);
     }
     Ok(summary.violations == 0 && shortfalls.is_empty())
 }
@@ -221,6 +220,12 @@ fn first_difference(saved: &str, report: &Report) -> Option<String> {
         was?;
     }
     None
+}
+
+/// A reader such as `head` may leave early, and the exit status still tells the result.
+fn print(lines: impl IntoIterator<Item = impl Display>) {
+    let mut out = stdout().lock();
+    let _ = lines.into_iter().try_for_each(|line| writeln!(out, "{line}"));
 }
 
 fn read(path: &Path) -> Result<String> {

@@ -2,6 +2,8 @@
 
 mod clock;
 mod host;
+#[cfg(feature = "rig-kill-hook")]
+mod kill_hook;
 mod process;
 
 use std::io;
@@ -21,10 +23,13 @@ pub fn seams(handle: &Handle, disk: Box<dyn Disk>, home: &Path) -> io::Result<Se
     let paths = vec![home.to_owned(), parent, worker.clone()];
     let builtins =
         Builtins::new(Protected { paths, listeners: Vec::new() }, home.join("failed-writes"));
-    Ok(Seams {
+    let seams = Seams {
         clock: Box::new(SystemClock::new(handle)?),
         disk,
         processes: Box::new(Launcher::new(handle, worker)),
         host: Box::new(RealHost::new(handle, builtins)),
-    })
+    };
+    #[cfg(feature = "rig-kill-hook")]
+    let seams = kill_hook::wrap(seams)?;
+    Ok(seams)
 }

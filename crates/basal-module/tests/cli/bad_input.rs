@@ -111,3 +111,17 @@ fn bad_usage_is_one_json_value_too() {
     assert_eq!(place.text(&["runs", "--state", "asleep"]).exits(2).stdout, "");
     assert!(place.call(&["--help"]).exits(0).stdout.contains("Usage:"));
 }
+
+#[test]
+fn the_binaries_that_users_build_hold_no_trace_of_the_kill_hook() {
+    for program in [env!("CARGO_BIN_EXE_ck-basal"), env!("CARGO_BIN_EXE_ck-basal-worker")] {
+        let holds = |text| {
+            let found = std::process::Command::new("grep").args(["-qF", text, program]).status();
+            found.unwrap().success()
+        };
+        assert_eq!(
+            ["ck-basal-worker", "BASAL_RIG_CUT", "kill_hook"].map(holds),
+            [true, false, false]
+        );
+    }
+}

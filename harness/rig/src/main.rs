@@ -1,0 +1,68 @@
+//! Runs the simulator's scenarios on real confined workers, a real disk and a loopback witness, with
+//! a SIGKILL at every seam operation in turn, and judges each history with the simulator's oracle.
+
+mod operator;
+mod programs;
+mod sweep;
+mod witness;
+
+use std::process::ExitCode;
+use std::sync::Mutex;
+
+use basal_sim::scenarios;
+use clap::Parser;
+
+use programs::Programs;
+use sweep::{Tally, Victim};
+
+/// Cuts the real binaries at every seam operation of each scenario.
+#[derive(Parser)]
+struct Args {
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    /// Only this scenario
+    #[arg(long)]
+    scenario: Option<String>,
+}
+
+fn main() -> anyhow::Result<ExitCode> {
+    let args = Args::parse();
+    let mut all = scenarios::all();
+    all.retain(|scenario| args.scenario.as_ref().is_none_or(|name| *name == scenario.flow.id));
+    anyhow::ensure!(!all.is_empty(), "there is no such scenario");
+    let programs = Programs::build()?;
+
+    // A deployment is the same in every scenario, so only the first is cut within it.
+    let sweeps = all.iter().enumerate().flat_map(|(index, scenario)| {
+        [Victim::Parent, Victim::Worker].map(|victim| (scenario, victim, index == 0))
+    });
+    let (sweeps, tally) = (Mutex::new(sweeps), Mutex::new(Tally::default()));
+    let next = || sweeps.lock().expect("no sweep panicked").next();
+    let work = || {
+        while let Some((scenario, victim, cuts_deployment)) = next() {
+            let swept = sweep::sweep(&programs, scenario, victim, cuts_deployment)?;
+            eprintln!("{}: {} cuts of the {victim}", scenario.flow.id, swept.cuts);
+            tally.lock().expect("no sweep panicked").add(swept);
+        }
+        anyhow::Ok(())
+    };
+    std::thread::scope(|scope| {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let threads: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
+        threads.into_iter().try_for_each(|thread| thread.join().expect("no sweep panicked"))
+    })?;
+
+    let tally = tally.into_inner()?;
+    if args.json {
+        println!("{}", serde_json::to_string(&tally)?);
+    } else {
+        tally.failures.iter().for_each(|failure| println!("{failure}"));
+        let Tally { cuts, parent_cuts, worker_cuts, missed, violations, verdicts, .. } = tally;
+        println!(
+            "{cuts} cuts ({parent_cuts} of the parent, {worker_cuts} of a worker), {verdicts} \
+             unknown outcomes settled, {missed} missed, {violations} violations"
+        );
+    }
+    Ok(if tally.failures.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

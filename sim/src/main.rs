@@ -55,6 +55,9 @@ struct Options {
     /// Print the summary as JSON
     #[arg(long)]
     json: bool,
+    /// Name a failing seed, and do not shrink it
+    #[arg(long)]
+    no_shrink: bool,
     /// Threads to use [default: one for each core]
     #[arg(long, short, value_name = "N")]
     jobs: Option<usize>,
@@ -130,7 +133,7 @@ fn run(options: &Options) -> Result<bool> {
         report = Some(whole);
     }
     if let Some((number, violation)) =
-        summary.failures.first_key_value().filter(|_| options.plan.is_none())
+        summary.failures.first_key_value().filter(|_| options.plan.is_none() && !options.no_shrink)
     {
         let name = format!("{}-{number}", if options.cuts.is_some() { "cut" } else { "seed" });
         eprintln!("Shrinking {name}, which breaks `{}`…", violation.invariant);

@@ -62,7 +62,7 @@ impl Core {
             && let Some(run) = self.flow_mut(number).queued.pop_first()
         {
             self.flow_mut(number).started.insert(run);
-            self.start(now, run);
+            self.touch(now, run);
         }
     }
 

@@ -116,13 +116,6 @@ impl Core {
         !started.is_empty() && started.iter().all(|ahead| self.runs[ahead].is_halted())
     }
 
-    /// Gives a queued run its slot.
-    pub(super) fn start(&mut self, now: Now, number: RunNumber) {
-        let status = Status { state: RunState::Running, ..self.runs[&number].status };
-        self.store(now, number, status, Booking::default(), false);
-        self.touch(now, number);
-    }
-
     /// Lets a run do what it can now, loading it only if there is something.
     pub(super) fn touch(&mut self, now: Now, number: RunNumber) {
         let Some(run) = self.runs.get_mut(&number) else { return };

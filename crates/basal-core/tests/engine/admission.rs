@@ -38,7 +38,7 @@ fn runs_take_the_slots_in_trigger_order_also_after_a_restart() {
     let mut rig = Rig::with(json!({"concurrency": 2}));
     let runs = [(); 4].map(|()| rig.admit());
     assert_eq!(runs.map(|run| rig.state(run)), [Running, Running, Queued, Queued]);
-    assert_eq!(rig.journal_reads, 0);
+    assert_eq!(rig.read_at_entry.len(), 0);
 
     rig.restart();
     let Order::Activate(second) = rig.orders[1].clone() else { panic!() };
@@ -73,6 +73,8 @@ fn a_flow_that_nobody_asked_for_starts_nothing_until_it_is_woken() {
     );
 
     rig.input(|core, now| core.wake(now, 1));
+    assert_eq!(rig.core.awake().flows, [1].into());
+    assert_eq!(rig.core.flow_by_number(1).unwrap().row.id, "f");
     assert_eq!((rig.activation().id.run, rig.sent()), (started.number, vec![0]));
     assert_eq!([rig.state(started), rig.state(queued)], [Running, Queued]);
 }

@@ -101,4 +101,5 @@ fn a_run_keeps_its_version_while_a_new_one_brings_more_slots() {
     rig.approve(&hash).unwrap();
     let activation = rig.activation();
     assert_eq!((activation.id.run, activation.install.number), (queued.number, 1));
+    assert_ne!(Some(activation.install), rig.core.flow("f").unwrap().approved);
 }

@@ -119,14 +119,19 @@ fn a_sleep_must_end_before_the_deadline_and_a_timer_need_not() {
 fn a_long_wait_costs_only_a_row_and_wakes_on_time() {
     let (mut rig, run, activation) = Rig::after([sleep(5_101)]);
     assert_eq!((rig.state(run), &rig.orders[..]), (Waiting, &[Order::Release(activation)][..]));
+    let (mut unbroken, _, _) = Rig::after([sleep(5_101)]);
+    unbroken.pass(5_101);
+    // Its journal left memory with its activation, so it is read before the timer can fire.
+    assert_eq!(unbroken.read_at_entry, [3]);
+
     for _ in 0..2 {
         rig.restart();
         rig.pass(2_550);
     }
-    assert_eq!((rig.journal_reads, rig.orders.len()), (0, 0));
+    assert_eq!((rig.read_at_entry.len(), rig.orders.len()), (0, 0));
     rig.pass(1);
     assert_eq!(
-        (rig.delivered(), rig.journal_reads, rig.state(run)),
+        (rig.delivered(), rig.read_at_entry.len(), rig.state(run)),
         (outcomes([(0, "null")]), 1, Running)
     );
 }

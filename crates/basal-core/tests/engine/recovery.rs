@@ -88,9 +88,12 @@ fn what_the_process_remembers_across_a_failed_store_is_not_unknown() {
     rig.reply(run, 1, done(json!(1)));
     assert_eq!(rig.delivered(), outcomes([(1, "1")]));
 
-    // Only the mutation is known never to have left: the keyed call may have had an earlier try.
+    // Only the mutations are known never to have left: the keyed call may have had an earlier try.
     let held = |position| Record::Moved { position, phase: journal::Phase::Held };
-    assert_eq!([3, 4].map(|position| rig.records(run).contains(&held(position))), [true, false]);
+    assert_eq!(
+        [0, 3, 4].map(|position| rig.records(run).contains(&held(position))),
+        [true, true, false]
+    );
     rig.pass(100);
     assert_eq!((rig.sent(), rig.cards()), (vec![3, 4], vec![]));
 }

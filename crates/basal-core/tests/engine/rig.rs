@@ -65,15 +65,16 @@ pub struct Rig {
     pub changes: Vec<Change>,
     pub orders: Vec<Order>,
     pub effects: Vec<Effect>,
-    pub journal_reads: usize,
+    /// How long the journal was at each read of one.
+    pub read_at_entry: Vec<usize>,
     installs: BTreeMap<InstallNumber, std::sync::Arc<Install>>,
 }
 
 impl Rig {
     pub fn empty() -> Rig {
         let core = Core::recover(START, Snapshot::default(), [1; 32], serving(), BTreeMap::new());
-        let (changes, orders, effects, installs) = Default::default();
-        Rig { core, now: START, changes, orders, effects, journal_reads: 0, installs }
+        let (changes, orders, effects, read_at_entry, installs) = Default::default();
+        Rig { core, now: START, changes, orders, effects, read_at_entry, installs }
     }
 
     /// With the flow `f` approved. `fields` go over its manifest.
@@ -166,7 +167,7 @@ impl Rig {
             match self.core.out.reads.pop_front() {
                 None => break,
                 Some(Read::Journal(run)) => {
-                    self.journal_reads += 1;
+                    self.read_at_entry.push(self.entries(run).len());
                     self.core.journal_read(self.now, run, &self.entries(run)).unwrap();
                 }
                 Some(Read::Kv(call)) => {
@@ -234,7 +235,7 @@ impl Rig {
         snapshot.last.flow = flows.len() as u64;
         (snapshot.flows, snapshot.unfinished) =
             (flows.into_values().collect(), runs.into_values().collect());
-        (self.orders, self.effects, self.journal_reads) = Default::default();
+        (self.orders, self.effects, self.read_at_entry) = Default::default();
         let entropy = [self.changes.len() as u8; 32];
         self.input(|core, now| *core = Core::recover(now, snapshot, entropy, awake, fates.into()));
     }

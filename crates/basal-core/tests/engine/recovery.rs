@@ -106,6 +106,7 @@ fn a_call_that_this_build_would_not_make_is_closed_and_never_sent() {
         (true, mutation(), &denied, false),
         (false, keyed(), &denied, true),
         (false, keyed(), &mutation(), true),
+        (false, mutation(), &keyed(), true),
     ] {
         let (mut rig, run, _) = Rig::after([recorded]);
         if held {

@@ -201,3 +201,17 @@ fn a_journal_holds_so_many_log_lines_and_so_many_bytes() {
         assert_eq!(rig.code(run), "budget_exhausted");
     }
 }
+
+#[test]
+fn a_turn_that_was_owed_when_the_run_halted_is_taken_once_it_goes_on() {
+    for owes_turn in [true, false] {
+        let (mut rig, run, activation) = Rig::running();
+        rig.report(activation, Report::Call(mutation()));
+        if !owes_turn {
+            rig.report(activation, Report::Idle);
+        }
+        rig.reply(run, 0, basal_core::calls::Reply::Unknown(broken()));
+        rig.reconcile(first(run, 0), Verdict::NotApplied).unwrap();
+        assert_eq!(matches!(rig.orders.last(), Some(Order::Activate(_))), owes_turn);
+    }
+}

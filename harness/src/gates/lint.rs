@@ -1,0 +1,54 @@
+//! Formatting, clippy, the examples' checks, and anything that ties the tree to one machine.
+
+use std::collections::BTreeSet;
+
+use anyhow::ensure;
+use serde_json::Value;
+
+use super::local_paths;
+use crate::contract::Envelope;
+use crate::scope::Scope;
+use crate::shell::{attempt, command, root, stdout};
+
+pub fn measure(_: &Scope) -> anyhow::Result<Envelope> {
+    let mut envelope = Envelope::new();
+    envelope.list("outside_dependencies", local_paths::in_dependencies()?);
+    envelope.list("local_paths", local_paths::in_files()?);
+    envelope.list("unformatted", unformatted()?);
+    envelope.list("examples", examples()?);
+    envelope.list("clippy", clippy()?);
+    Ok(envelope)
+}
+
+fn unformatted() -> anyhow::Result<Vec<String>> {
+    let (is_ok, files) = attempt(&mut command("cargo fmt --all --check -- --files-with-diff"))?;
+    ensure!(is_ok || !files.is_empty(), "rustfmt failed");
+    let prefix = format!("{}/", root().display());
+    Ok(files.lines().map(|file| file.trim_start_matches(&prefix).into()).collect())
+}
+
+fn clippy() -> anyhow::Result<Vec<String>> {
+    let mut clippy = command("cargo clippy --workspace --all-targets --all-features --locked");
+    clippy.args(["--quiet", "--keep-going", "--message-format=json", "--", "--deny=warnings"]);
+    let (is_ok, lines) = attempt(&mut clippy)?;
+    // A file is checked once for each target that it is in.
+    let mut found = BTreeSet::new();
+    for line in lines.lines() {
+        let message = &serde_json::from_str::<Value>(line)?["message"];
+        let text = |pointer| message.pointer(pointer).and_then(Value::as_str);
+        if let (Some(file), Some(what)) = (text("/spans/0/file_name"), text("/message"))
+            && found.insert(format!("{file}:{}: {what}", message["spans"][0]["line_start"]))
+        {
+            eprint!("{}", text("/rendered").unwrap_or(what));
+        }
+    }
+    ensure!(is_ok || !found.is_empty(), "clippy failed");
+    Ok(found.into_iter().collect())
+}
+
+fn examples() -> anyhow::Result<Vec<String>> {
+    stdout(&mut command("npm --prefix docs/examples ci --ignore-scripts --no-audit --no-fund"))?;
+    let (is_ok, printed) = attempt(&mut command("npm --prefix docs/examples run --silent check"))?;
+    eprint!("{printed}");
+    Ok(Vec::from_iter((!is_ok).then(|| "`npm run check` fails in docs/examples".into())))
+}

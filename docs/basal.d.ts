@@ -30,9 +30,20 @@ declare const net: {
 declare const sink: {
   digest: (agent: string, item: { title: string; body: string; data?: unknown; links?: { kind: 'url'; url: string }[] }, action?: 'silent' | 'piggyback' | 'wake', options?: { replace_key?: string }) => Promise<{ disposition: string }>;
   status: (agent: string, text: string) => Promise<{ disposition: string }>;
+  notice: {
+    send: (notice: { title: string; severity: 'info' | 'attention'; key: string; body?: string }) => Promise<{ outcome: 'sent' | 'unchanged' }>;
+    resolve: (notice: { key: string }) => Promise<{ outcome: 'resolved' | 'unchanged' }>;
+  };
 };
 
+declare const facts: (agent: string, options?: { fields?: ('identity' | 'residence' | 'activity' | 'attention')[] }) => Promise<Record<string, any>>;
+
+declare const waitForEvent: (options: { module: string; name: string; match?: Record<string, string>; timeout?: number | string }) => Promise<{ module: string; name: string; version: number; event_key: string; headers: Record<string, string>; body: any } | null>;
+
+declare const ask: <Option extends string>(question: { title: string; options: Option[]; timeout?: number | string }) => Promise<Option | null>;
+
 declare const sleep: (duration: number | string) => Promise<void>;
+
 declare const setTimeout: (callback: (...args: any[]) => void, ms?: number, ...args: any[]) => number;
 
 declare const trigger: any;

@@ -71,7 +71,7 @@ impl Rig {
         let manifest = json!({
             "id": "bench", "version": 1, "purpose": "A benchmark.", "trigger": {"manual": {}},
             "net": {"fetch": [{"origin": ORIGIN, "methods": ["GET", "POST"]}]},
-            "deadline": "1h", "limits": {"calls_per_run": 1_000_000, "cpu": "10m"},
+            "deadline": "1h", "limits": {"runs_per_minute": 10_000_000, "calls_per_run": 1_000_000, "cpu": "10m"},
         });
         let install = json!({"script": script, "manifest": manifest.to_string()});
         let hash = &self.op("flow.install", install).await["code_hash"];

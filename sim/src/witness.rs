@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use basal_core::calls::Kv;
-use basal_core::{KvFound, Subject};
+use basal_core::{Found, Subject};
 use basal_store::{Store, StoreError};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -76,7 +76,7 @@ pub fn remains(store: &mut Store, runs: Vec<Run>) -> Result<Remains, StoreError>
         let Some(install) = flow.approved else { continue };
         let space = snapshot.installs[&install].kv();
         for key in store.kv(space, &Kv::List { prefix: String::new() }, 0)?.keys {
-            let KvFound { value, .. } = store.kv(space, &Kv::Get { key: key.clone() }, 0)?;
+            let Found { value, .. } = store.kv(space, &Kv::Get { key: key.clone() }, 0)?;
             kv.push((flow.id.clone(), key, json!(value)));
         }
     }

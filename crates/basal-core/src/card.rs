@@ -1,12 +1,13 @@
 //! The approval card: all that the operator agrees to, in plain words.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 use crate::calls::{DigestAction, Grants};
 use crate::duration;
-use crate::manifest::{Limits, Manifest, NetGrant, Reach, Root, Trigger, is_read};
+use crate::manifest::{Limits, Manifest, NetGrant, Reach, Root, Severity, Trigger, is_read};
 use crate::text::{escape, escape_lines};
 
 /// Whatever the flow's author wrote is already escaped here, so any surface may show it as text.
@@ -53,14 +54,28 @@ impl Approval {
             purpose: lines(&manifest.purpose),
             explanation: manifest.explanation.as_deref().map(lines),
             changes: manifest.changes.as_deref().map(lines),
-            runs: match manifest.trigger {
+            runs: match &manifest.trigger {
                 Trigger::Manual => "only when started by hand".to_owned(),
+                Trigger::Schedule(schedule) => schedule.describe(),
+                Trigger::Events(events) => {
+                    let events: Vec<_> = events.iter().map(|it| it.filter.describe()).collect();
+                    format!("on each event {}", events.join(", or "))
+                }
             },
             grants: permissions(grants),
             raised_limits: raised_limits(manifest),
             warnings: warnings(grants),
             script: lines(script.strip_prefix('\u{feff}').unwrap_or(script)),
         }
+    }
+
+    /// Adds what follows from the `kv` epochs that the flow has values in.
+    pub fn replacing(mut self, epochs: &BTreeSet<u32>, manifest: &Manifest) -> Approval {
+        if !epochs.is_empty() && !epochs.contains(&manifest.state_epoch) {
+            let detail = "it has another `state_epoch`, so it starts from an empty `kv`".to_owned();
+            self.warnings.push(Warning { code: "state_reset".to_owned(), detail });
+        }
+        self
     }
 }
 
@@ -88,10 +103,27 @@ fn permissions(Grants { manifest, binding }: &Grants) -> Vec<Permission> {
             DigestAction::Piggyback => "for its next turn, without waking it",
             DigestAction::Wake => "and wake it",
         };
-        allow(format!("put items in the inbox of agent {} {effect}", grant.agent), None);
+        allow(format!("put items in the inbox of {} {effect}", grant.agents.describe()), None);
     }
-    for agent in &manifest.status {
-        allow(format!("set the status line of agent {agent}"), None);
+    for agents in &manifest.status {
+        allow(format!("set the status line of {}", agents.describe()), None);
+    }
+    for agents in &manifest.facts.targets {
+        let text = if manifest.facts.text { ", and read its status lines" } else { "" };
+        allow(format!("learn facts about {}{text}", agents.describe()), None);
+    }
+    for filter in &manifest.waits {
+        allow(format!("wait for and read the events {}", filter.describe()), None);
+    }
+    match manifest.notice_max {
+        Some(Severity::Info) => allow("send you notices".to_owned(), None),
+        Some(Severity::Attention) => {
+            allow("send you notices that ask for attention".to_owned(), None)
+        }
+        None => {}
+    }
+    if manifest.ask {
+        allow("put questions to you".to_owned(), None);
     }
     all
 }
@@ -121,6 +153,7 @@ fn raised_limits(manifest: &Manifest) -> Vec<String> {
     [
         ("runs at once", manifest.concurrency.into(), Manifest::DEFAULT_CONCURRENCY.into(), count),
         ("deadline per run", manifest.deadline_ms, Manifest::DEFAULT_DEADLINE_MS, time),
+        ("runs a minute", limits.runs_per_minute.into(), default.runs_per_minute.into(), count),
         ("calls per run", limits.calls_per_run.into(), default.calls_per_run.into(), count),
         ("CPU per run", limits.cpu_ms, default.cpu_ms, time),
         ("MB of memory", limits.memory_mb.into(), default.memory_mb.into(), count),

@@ -1,12 +1,15 @@
 //! What the core asks the store to keep. Changes are data: any store that applies them in order,
 //! a batch at a time, will do.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::calls::DigestAction;
+use crate::event::{Event, Filter};
 use crate::journal::{End, Entry};
 use crate::manifest::Binding;
-use crate::{CallId, FlowNumber, InstallNumber, Json, RunId, RunNumber};
+use crate::{CallId, FlowNumber, InstallNumber, Json, Now, Position, RunId, RunNumber};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Change {
@@ -68,9 +71,34 @@ pub enum Change {
     },
     StatusSet {
         agent: String,
+        line: StatusLine,
+    },
+    StatusesDropped {
         flow_id: String,
-        text: String,
-        at: i64,
+    },
+    KvDropped {
+        space: KvSpace,
+    },
+    /// For the runs up to `last_run`, which were admitted before it came.
+    EventKept {
+        number: u64,
+        last_run: RunNumber,
+        event: Event,
+    },
+    WaitOpened {
+        run: RunNumber,
+        position: Position,
+        filter: Filter,
+    },
+    WaitClosed {
+        run: RunNumber,
+        position: Position,
+    },
+    Announced(Announcement),
+    /// A channel has delivered the announcements up to and including this one.
+    Delivered {
+        channel: String,
+        through: u64,
     },
     /// Kept so that a client that lost the answer can ask again without doing it again.
     RequestAnswered {
@@ -109,9 +137,10 @@ pub enum InstallState {
     Rejected,
     /// Another install took its place.
     Stale,
+    Revoked,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct FlowRow {
     pub number: FlowNumber,
     pub id: String,
@@ -119,6 +148,38 @@ pub struct FlowRow {
     pub owner: Option<String>,
     pub approved: Option<InstallNumber>,
     pub pending: Option<InstallNumber>,
+    pub first_approved_at: Option<i64>,
+    /// Its schedule's last due time, or when that schedule began.
+    pub position: i64,
+    pub disabled: Option<Disabled>,
+    /// The `kv` epochs that may hold values.
+    pub epochs: BTreeSet<u32>,
+    /// Runs that have failed since the last that succeeded.
+    pub failures: u32,
+    /// Triggers that its rate limit or backlog has refused, ever.
+    pub refused: u64,
+    /// The row stays to name its runs, and its id is free.
+    pub uninstalled: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Disabled {
+    pub by: Disabler,
+    pub reason: Option<String>,
+    pub at: i64,
+    /// The open card that asks whether to enable it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub card_id: Option<String>,
+}
+
+/// From the weakest word to the strongest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Disabler {
+    Owner,
+    RateLimit,
+    Operator,
+    Restore,
 }
 
 /// An open question to the operator.
@@ -135,6 +196,8 @@ pub struct Card {
 pub enum Subject {
     Approval { install: InstallNumber },
     Reconcile { call: CallId, op: String, reason: String },
+    Ask { call: CallId, title: String, options: Vec<String> },
+    Disabled { reason: String },
 }
 
 /// All that an unfinished run costs while nothing happens to it.
@@ -150,7 +213,7 @@ pub struct RunRow {
 pub struct Status {
     pub state: RunState,
     pub deadline: Deadline,
-    /// A waiting run's first timer.
+    /// A waiting run's first timer, or when a queued run's event is too old.
     pub wake_at: Option<i64>,
 }
 
@@ -210,6 +273,13 @@ pub struct KvSpace {
     pub epoch: u32,
 }
 
+impl KvSpace {
+    /// Where a flow's open notices are. No script's epoch is 0.
+    pub fn notices(flow: FlowNumber) -> KvSpace {
+        KvSpace { flow, epoch: 0 }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct InboxItem {
     pub flow_id: String,
@@ -217,4 +287,54 @@ pub struct InboxItem {
     pub action: DigestAction,
     pub item: Json,
     pub at: i64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct StatusLine {
+    pub flow_id: String,
+    pub text: String,
+    pub at: i64,
+}
+
+/// Something that the operator or an agent should hear of. It waits in the outbox for each channel.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Announcement {
+    pub at: i64,
+    pub kind: Topic,
+    pub flow_id: String,
+    pub title: String,
+    pub body: String,
+    pub run_id: Option<RunId>,
+    pub card_id: Option<String>,
+    /// For a `wake`: whom, and with what.
+    pub agent: Option<String>,
+    pub item: Option<InboxItem>,
+}
+
+impl Announcement {
+    pub(crate) fn new(now: Now, kind: Topic, flow_id: &str, title: String) -> Announcement {
+        let (body, run_id, card_id, agent, item) = Default::default();
+        Announcement {
+            at: now.wall,
+            kind,
+            flow_id: flow_id.into(),
+            title,
+            body,
+            run_id,
+            card_id,
+            agent,
+            item,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Topic {
+    Card,
+    /// A flow has begun to fail, or works again.
+    Failed,
+    Disabled,
+    Notice,
+    Wake,
 }

@@ -57,6 +57,10 @@ pub enum Record {
     },
     /// How the run will end, once its effects have settled.
     Ending(End),
+    /// The next outcome is the event with this number, which the run may have only once.
+    Took {
+        event: u64,
+    },
 }
 
 /// What the script asked for, exactly.
@@ -84,6 +88,30 @@ pub enum Phase {
     Unknown {
         reason: String,
     },
+    /// It waits for an event, or until `due`.
+    Event {
+        due: Option<i64>,
+    },
+    /// It waits for the operator's answer, or until `due`.
+    Question {
+        due: Option<i64>,
+    },
+}
+
+impl Phase {
+    /// Whether a call in this phase needs nothing from this process until something arrives.
+    pub(crate) fn waits(&self) -> bool {
+        matches!(self, Phase::Timer { .. } | Phase::Event { .. } | Phase::Question { .. })
+    }
+
+    /// When the call settles as `null`.
+    fn due(&self) -> Option<i64> {
+        match *self {
+            Phase::Timer { due } => Some(due),
+            Phase::Event { due } | Phase::Question { due } => due,
+            _ => None,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -154,7 +182,10 @@ pub(crate) struct Journal {
     pub last_at: i64,
     pub open: BTreeMap<Position, OpenCall>,
     pub timers: BTreeSet<(i64, Position)>,
+    pub waiting: BTreeSet<Position>,
     pub unknown: BTreeSet<Position>,
+    /// The numbers of the events that it has had.
+    pub taken: BTreeSet<u64>,
     pub end: Option<End>,
 }
 
@@ -197,6 +228,7 @@ impl Journal {
                 self.bytes += text.len();
             }
             Record::Ending(end) => self.end = Some(end.clone()),
+            Record::Took { event } => drop(self.taken.insert(*event)),
         }
         Ok(())
     }
@@ -206,20 +238,22 @@ impl Journal {
     }
 
     fn put(&mut self, position: Position, mut open: OpenCall) {
+        self.timers.extend(open.phase.due().map(|due| (due, position)));
+        self.waiting.extend(open.phase.waits().then_some(position));
         match open.phase {
-            Phase::Timer { due } => drop(self.timers.insert((due, position))),
             Phase::Unknown { .. } => drop(self.unknown.insert(position)),
             Phase::Sent => open.sent_at = Some(self.last_at),
-            Phase::Local | Phase::Held | Phase::Staged => {}
+            _ => {}
         }
         self.open.insert(position, open);
     }
 
     fn take(&mut self, position: Position) -> Result<OpenCall, OutOfOrder> {
         let open = self.open.remove(&position).ok_or(OutOfOrder(position))?;
-        if let Phase::Timer { due } = open.phase {
+        if let Some(due) = open.phase.due() {
             self.timers.remove(&(due, position));
         }
+        self.waiting.remove(&position);
         self.unknown.remove(&position);
         Ok(open)
     }

@@ -34,7 +34,11 @@ impl Json {
         Json::parse_within(text, Json::MAX_BYTES + (64 << 10), Json::MAX_DEPTH + 1)
     }
 
-    fn parse_within(text: &str, max_bytes: usize, max_depth: usize) -> Result<Json, JsonError> {
+    pub(crate) fn parse_within(
+        text: &str,
+        max_bytes: usize,
+        max_depth: usize,
+    ) -> Result<Json, JsonError> {
         if text.len() > max_bytes {
             return Err(JsonError::TooLarge(text.len()));
         }

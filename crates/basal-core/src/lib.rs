@@ -8,6 +8,7 @@ pub mod card;
 mod change;
 pub mod duration;
 mod engine;
+pub mod event;
 mod hash;
 mod ids;
 pub mod journal;
@@ -16,18 +17,20 @@ pub mod manifest;
 mod outcome;
 mod output;
 mod run;
+pub mod schedule;
 mod shape;
 pub mod text;
 mod time;
 
 pub use change::*;
 pub use engine::{
-    Admission, Awake, Core, Flow, Install, Installed, Numbers, Snapshot, Submission, no_such_flow,
+    Admission, Awake, Core, Flow, Install, Installed, MAX_BACKLOG, Numbers, Publication, Published,
+    Seen, Snapshot, Source, Submission, due_key, no_such_flow,
 };
 pub use hash::{code_hash, tagged_hash};
 pub use ids::*;
 pub use json::{Json, JsonError};
 pub use outcome::{Failure, Outcome};
 pub use output::*;
-pub use run::{Fate, KvFound, Report, Verdict};
+pub use run::{Fate, Found, Report, Verdict};
 pub use time::{Alarm, Now, earlier};

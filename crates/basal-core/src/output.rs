@@ -3,8 +3,12 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::calls::{Dispatch, Kv};
-use crate::{ActivationId, CallId, Change, Install, Json, KvSpace, Outcome, Position, RunNumber};
+use crate::calls::{DigestAction, Dispatch, Local};
+use crate::event::Filter;
+use crate::{
+    ActivationId, Admission, Announcement, CallId, Card, Change, FlowNumber, InboxItem, Install,
+    Json, KvSpace, Now, Outcome, Position, RunNumber, Subject, Topic,
+};
 
 #[derive(Debug, Default)]
 pub struct Output {
@@ -18,20 +22,69 @@ pub struct Output {
     pub effects: Vec<Effect>,
 }
 
+impl Output {
+    pub(crate) fn announce(&mut self, announcement: Announcement) {
+        self.changes.push(Change::Announced(announcement));
+        self.effects.push(Effect::News);
+    }
+
+    pub(crate) fn raise(
+        &mut self,
+        id: String,
+        flow: FlowNumber,
+        subject: Subject,
+        told: Option<Announcement>,
+        now: Now,
+    ) {
+        if let Some(told) = told {
+            self.announce(Announcement { card_id: Some(id.clone()), ..told });
+        }
+        self.changes.push(Change::CardRaised(Card { id, flow, raised_at: now.wall, subject }));
+    }
+
+    pub(crate) fn post(&mut self, agent: String, item: InboxItem, replace_key: Option<String>) {
+        if item.action == DigestAction::Wake {
+            let now = Now { wall: item.at, uptime: 0 };
+            let told =
+                Announcement::new(now, Topic::Wake, &item.flow_id, format!("An item for {agent}"));
+            let (run_id, agent, item) =
+                (Some(item.run_id), Some(agent.clone()), Some(item.clone()));
+            self.changes.push(Change::Announced(Announcement { run_id, agent, item, ..told }));
+        }
+        self.changes.push(Change::ItemPosted { agent, item, replace_key });
+        self.effects.push(Effect::News);
+    }
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub enum Read {
     /// Answered by [`Core::journal_read`](crate::Core::journal_read).
     Journal(RunNumber),
-    /// Answered by [`Core::kv_read`](crate::Core::kv_read).
-    Kv(KvCall),
+    /// Answered by [`Core::local_read`](crate::Core::local_read).
+    Local(LocalCall),
+    /// Answered by [`Core::event_read`](crate::Core::event_read).
+    Event(Search),
+    /// Answered by [`Core::admit`](crate::Core::admit), with `known` filled in.
+    Receipt(Admission),
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct KvCall {
+pub struct LocalCall {
     pub run: RunNumber,
     pub position: Position,
     pub space: KvSpace,
-    pub op: Kv,
+    pub local: Local,
+}
+
+/// For the oldest event after number `after` that came since the run was admitted, and that
+/// [`Core::may_take`](crate::Core::may_take).
+#[derive(Debug, Clone, PartialEq)]
+pub struct Search {
+    pub run: RunNumber,
+    pub position: Position,
+    pub filter: Filter,
+    pub after: u64,
+    pub(crate) due: Option<i64>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -70,4 +123,6 @@ pub enum Effect {
     Ended(RunNumber),
     /// Some run can go no further without the operator.
     Halted,
+    /// An inbox or the outbox has something new.
+    News,
 }

@@ -64,6 +64,11 @@ impl Client {
         }
     }
 
+    /// Whether this process holds the store, in which case no daemon does.
+    pub fn holds_store(&self) -> bool {
+        self.holder.borrow().is_some()
+    }
+
     /// Lets go of the store if this process holds it.
     pub async fn close(&self, within_ms: u64) -> Result<(), Failure> {
         match self.holder.take() {

@@ -5,13 +5,16 @@ use basal_store::{Store, StoreError};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::seams::Host;
+use crate::Settings;
+use crate::seams::{Disk, Host};
 
 pub(crate) struct Desk<'a> {
     pub now: Now,
     pub core: &'a mut Core,
     pub store: &'a mut Store,
     pub host: &'a mut dyn Host,
+    pub disk: &'a mut dyn Disk,
+    pub settings: &'a Settings,
 }
 
 impl Desk<'_> {
@@ -26,9 +29,22 @@ impl Desk<'_> {
                     let read = self.core.journal_read(self.now, run, &entries);
                     read.map_err(|error| self.store.condemn(format!("in run {run}, {error}")))?;
                 }
-                Some(Read::Kv(call)) => {
-                    let found = self.store.kv(call.space, &call.op, self.now.wall)?;
-                    self.core.kv_read(self.now, call, found);
+                Some(Read::Local(call)) => {
+                    let found = self.store.find(call.space, &call.local, self.now.wall)?;
+                    self.core.local_read(self.now, call, found);
+                }
+                Some(Read::Event(search)) => {
+                    let accept = |number, event: &_| self.core.may_take(&search, number, event);
+                    let found = self.store.find_event(&search, accept)?;
+                    self.core.event_read(self.now, search, found);
+                }
+                Some(Read::Receipt(mut admission)) => {
+                    if let Some(key) = &admission.key {
+                        admission.known = self.store.receipt(admission.flow, key)?;
+                    }
+                    if let Err(refusal) = self.core.admit(self.now, admission) {
+                        tracing::warn!("a due time was dropped: {refusal}");
+                    }
                 }
             }
         }

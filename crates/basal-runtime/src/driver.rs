@@ -8,6 +8,7 @@ use basal_store::{Durability, Store, StoreError};
 use crate::desk::Desk;
 use crate::handle::{Input, Inputs, Parting};
 use crate::ledger::Ledger;
+use crate::retention::Retention;
 use crate::seams::{Clock, Disk, Event, Seams, durability_for};
 use crate::waiters::Waiters;
 use crate::workers::Workers;
@@ -19,7 +20,8 @@ const FIRST_REOPEN_MS: u64 = 20;
 const LAST_REOPEN_MS: u64 = 1_000;
 
 /// Whose runs a driver takes up.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Mode {
     /// Every flow's.
     Serve,
@@ -27,7 +29,23 @@ pub enum Mode {
     OnDemand,
 }
 
+#[derive(Debug, Clone)]
+pub struct Settings {
+    pub mode: Mode,
+    /// This machine's name, for a flow's `placement`.
+    pub node: Option<String>,
+    /// How long a run is kept once it has ended.
+    pub keep_runs_ms: u64,
+}
+
+impl From<Mode> for Settings {
+    fn from(mode: Mode) -> Settings {
+        Settings { mode, node: None, keep_runs_ms: 30 * 86_400_000 }
+    }
+}
+
 pub struct Driver {
+    settings: Settings,
     inputs: Inputs,
     clock: Box<dyn Clock>,
     disk: Box<dyn Disk>,
@@ -57,6 +75,7 @@ enum State {
 struct Open {
     core: Core,
     store: Store,
+    retention: Retention,
     /// The store's uptime and the monotonic clock, at one moment.
     opened: (u64, u64),
 }
@@ -72,27 +91,52 @@ impl State {
         let snapshot = store.snapshot()?;
         let now = Now { wall: clock.wall_ms(), uptime: store.uptime() };
         let core = Core::recover(now, snapshot, clock.entropy(), awake, ledger.fates());
-        Ok(State::Open(Box::new(Open { core, store, opened: (now.uptime, clock.monotonic_ms()) })))
+        Ok(State::Open(Box::new(Open {
+            core,
+            store,
+            retention: Retention::default(),
+            opened: (now.uptime, clock.monotonic_ms()),
+        })))
     }
 }
 
 impl Open {
-    fn desk<'a>(&'a mut self, clock: &dyn Clock, ledger: &'a mut Ledger) -> Desk<'a> {
+    fn desk<'a>(
+        &'a mut self,
+        clock: &dyn Clock,
+        ledger: &'a mut Ledger,
+        disk: &'a mut dyn Disk,
+        settings: &'a Settings,
+    ) -> Desk<'a> {
         let uptime = self.opened.0 + (clock.monotonic_ms() - self.opened.1);
         let now = Now { wall: clock.wall_ms(), uptime };
-        Desk { now, core: &mut self.core, store: &mut self.store, host: &mut *ledger.host }
+        Desk {
+            now,
+            core: &mut self.core,
+            store: &mut self.store,
+            host: &mut *ledger.host,
+            disk,
+            settings,
+        }
     }
 }
 
 impl Driver {
     /// Opens the store and recovers it. Nothing is sent until [`Self::run`].
-    pub fn open(seams: Seams, inputs: Inputs, mode: Mode) -> Result<Driver, StoreError> {
+    pub fn open(
+        seams: Seams,
+        inputs: Inputs,
+        settings: impl Into<Settings>,
+    ) -> Result<Driver, StoreError> {
+        let settings = settings.into();
+        let mode = settings.mode;
         let Seams { mut clock, mut disk, processes, host } = seams;
         let ledger = Ledger::new(host);
         let awake = Awake { all: mode == Mode::Serve, ..Awake::default() };
         Ok(Driver {
             state: State::open(&mut *clock, &mut *disk, &ledger, awake)?,
             workers: Workers::new(processes, mode == Mode::Serve),
+            settings,
             inputs,
             clock,
             disk,
@@ -120,13 +164,13 @@ impl Driver {
             self.set_alarm();
 
             // No timer gathers a batch: it is whatever arrived during the last commit.
-            let mut input = self.inputs.0.recv().await;
+            let mut input = self.inputs.queue.recv().await;
             for taken in 1.. {
                 let Some(next) = input else { break };
                 if let Err(error) = self.take(next) {
                     self.close(error)?;
                 }
-                input = if taken < MAX_BATCH { self.inputs.0.try_recv().ok() } else { None };
+                input = if taken < MAX_BATCH { self.inputs.queue.try_recv().ok() } else { None };
             }
         }
     }
@@ -136,6 +180,10 @@ impl Driver {
         let input = match input {
             Input::Check(check) => {
                 self.workers.check(check);
+                return Ok(());
+            }
+            Input::Workers(answer) => {
+                let _ = answer.send(Ok(self.workers.health()));
                 return Ok(());
             }
             Input::Event(Event::Replied(ticket, reply)) if !self.ledger.land(ticket, &reply) => {
@@ -161,7 +209,9 @@ impl Driver {
         };
 
         let mut desk = match &mut self.state {
-            State::Open(open) => open.desk(&*self.clock, &mut self.ledger),
+            State::Open(open) => {
+                open.desk(&*self.clock, &mut self.ledger, &mut *self.disk, &self.settings)
+            }
             State::Closed { error, .. } => {
                 match input {
                     Some(Input::Errand(errand)) => errand(Err(error.clone().into()))(Ok(())),
@@ -197,13 +247,15 @@ impl Driver {
             let awake = Awake { draining: self.drains_until.is_some(), ..awake.clone() };
             self.state = State::open(&mut *self.clock, &mut *self.disk, &self.ledger, awake)?;
             self.waiters.stir_all();
+            self.inputs.news.send_replace(());
         }
         let State::Open(open) = &mut self.state else {
             self.workers.tend(monotonic);
             return Ok(());
         };
 
-        let mut desk = open.desk(&*self.clock, &mut self.ledger);
+        let mut retention = mem::take(&mut open.retention);
+        let mut desk = open.desk(&*self.clock, &mut self.ledger, &mut *self.disk, &self.settings);
         exchange(&mut desk, &mut self.workers)?;
         desk.core.tick(desk.now);
         loop {
@@ -214,6 +266,8 @@ impl Driver {
             }
         }
 
+        retention.tend(&mut desk)?;
+
         let answers = self.waiters.any_due(desk.core) || !self.partings.is_empty();
         let sends = desk.core.out.effects.iter().filter_map(|effect| match effect {
             Effect::Dispatch(_, dispatch) => Some(durability_for(dispatch)),
@@ -222,6 +276,7 @@ impl Driver {
         let durability = sends.chain(answers.then_some(Durability::Synced)).max();
         let commit = desk.store.commit(durability.unwrap_or(Durability::Written))?;
 
+        open.retention = retention;
         if commit.durability() == Durability::Synced {
             self.ledger.synced();
             self.reopen_ms = FIRST_REOPEN_MS;
@@ -231,11 +286,12 @@ impl Driver {
                 Effect::Dispatch(call, dispatch) => self.ledger.send(&commit, call, dispatch),
                 Effect::Abandon(call) => self.ledger.abandon(call),
                 Effect::Ended(run) => self.workers.forget(run),
+                Effect::News => self.inputs.news.send_replace(()),
                 Effect::Halted => {}
             }
         }
         self.partings.drain(..).for_each(|parting| parting(Ok(())));
-        let mut desk = open.desk(&*self.clock, &mut self.ledger);
+        let mut desk = open.desk(&*self.clock, &mut self.ledger, &mut *self.disk, &self.settings);
         self.waiters.answer_due(&mut desk);
         desk.store.health()
     }
@@ -272,6 +328,7 @@ impl Driver {
         let (wall, monotonic) = match &self.state {
             State::Open(open) => {
                 let Alarm { wall, uptime } = open.core.next_alarm();
+                let wall = earlier(wall, open.retention.due_at);
                 (wall, uptime.map(|at| open.opened.1 + at.saturating_sub(open.opened.0)))
             }
             State::Closed { reopens_at, .. } => (None, Some(*reopens_at)),

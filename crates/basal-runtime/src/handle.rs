@@ -1,12 +1,12 @@
 //! The way into a running driver, for seams and ops alike.
 
 use basal_core::{Failure, RunId};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::desk::Desk;
 use crate::seams::Event;
 use crate::views::RunView;
-use crate::workers::Check;
+use crate::workers::{Check, WorkersHealth};
 
 pub(crate) type Answer<T> = oneshot::Sender<Result<T, Failure>>;
 
@@ -21,19 +21,27 @@ pub(crate) enum Input {
     Errand(Errand),
     Wait(Finder, Answer<RunView>),
     Check(Check),
+    Workers(Answer<WorkersHealth>),
     Drain { within_ms: u64 },
 }
 
 /// Cheap to clone.
 #[derive(Debug, Clone)]
-pub struct Handle(mpsc::UnboundedSender<Input>);
+pub struct Handle {
+    inputs: mpsc::UnboundedSender<Input>,
+    /// Changes when an inbox or the outbox may have something new.
+    pub(crate) news: watch::Receiver<()>,
+}
 
 /// The driver's end of a [`Handle`].
-pub struct Inputs(pub(crate) mpsc::UnboundedReceiver<Input>);
+pub struct Inputs {
+    pub(crate) queue: mpsc::UnboundedReceiver<Input>,
+    pub(crate) news: watch::Sender<()>,
+}
 
 pub fn channel() -> (Handle, Inputs) {
-    let (sender, receiver) = mpsc::unbounded_channel();
-    (Handle(sender), Inputs(receiver))
+    let ((inputs, queue), (tell, news)) = (mpsc::unbounded_channel(), watch::channel(()));
+    (Handle { inputs, news }, Inputs { queue, news: tell })
 }
 
 impl Handle {
@@ -80,6 +88,10 @@ impl Handle {
         self.request(|answer| Input::Check(Check { author, script, answer })).await
     }
 
+    pub(crate) async fn workers(&self) -> Result<WorkersHealth, Failure> {
+        self.request(Input::Workers).await
+    }
+
     async fn request<T>(&self, input: impl FnOnce(Answer<T>) -> Input) -> Result<T, Failure> {
         let (answer, answered) = oneshot::channel();
         self.send(input(answer));
@@ -89,6 +101,6 @@ impl Handle {
 
     fn send(&self, input: Input) {
         // A driver that has ended wants nothing more, and a caller hears so from its dropped answer.
-        let _ = self.0.send(input);
+        let _ = self.inputs.send(input);
     }
 }

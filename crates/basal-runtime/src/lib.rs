@@ -7,10 +7,12 @@ mod driver;
 mod handle;
 mod ledger;
 pub mod ops;
+mod retention;
 pub mod seams;
 pub mod views;
 mod waiters;
 mod workers;
 
-pub use driver::{Driver, Mode};
+pub use driver::{Driver, Mode, Settings};
 pub use handle::{Handle, Inputs, channel};
+pub use workers::WorkersHealth;

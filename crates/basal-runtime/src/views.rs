@@ -204,7 +204,7 @@ impl Story {
                 self.logs.push(text);
                 What::Logged { level: kind, line: self.logs.len() - 1 }
             }
-            Record::Moved { .. } | Record::Ending(_) => return,
+            Record::Moved { .. } | Record::Ending(_) | Record::Took { .. } => return,
         };
         self.timeline.push(Moment { at, what });
     }

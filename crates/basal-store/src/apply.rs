@@ -11,6 +11,9 @@ const ANSWERS_KEPT_MS: u64 = 3_600_000;
 
 impl Store {
     pub(crate) fn apply(&mut self, change: Change) -> Result<()> {
+        if let Change::RunAdmitted { at, .. } | Change::KeyUsed { at, .. } = change {
+            self.note_growth(at)?;
+        }
         match change {
             Change::Journaled { run, entry } => return self.chains.append(run, &entry),
             Change::CodeSaved(code) => self.execute(
@@ -90,9 +93,32 @@ impl Store {
                 "DELETE FROM inbox WHERE agent = ? AND number <= ?",
                 params![agent, through],
             ),
-            Change::StatusSet { agent, flow_id, text, at } => self.execute(
+            Change::StatusSet { agent, line } => self.execute(
                 "REPLACE INTO statuses VALUES (?, ?, ?, ?)",
-                params![agent, flow_id, text, at],
+                params![agent, line.flow_id, line.text, line.at],
+            ),
+            Change::StatusesDropped { flow_id } => self.execute("DELETE FROM statuses WHERE flow_id = ?", [flow_id]),
+            Change::KvDropped { space } => {
+                self.execute("DELETE FROM kv WHERE flow = ? AND epoch = ?", params![space.flow, space.epoch])
+            }
+            Change::EventKept { number, last_run, event } => self.execute(
+                "INSERT INTO events VALUES (?, ?, ?, ?, ?)",
+                params![number, last_run, event.module, event.name, Json::of(&event).text()],
+            ),
+            Change::WaitOpened { run, position, filter } => self.execute(
+                "INSERT INTO waits VALUES (?, ?, ?, ?, ?, ?)",
+                params![run, position, filter.module, filter.name, filter.anchor(), Json::of(&filter).text()],
+            ),
+            Change::WaitClosed { run, position } => {
+                self.execute("DELETE FROM waits WHERE run = ? AND position = ?", params![run, position])
+            }
+            Change::Announced(told) => self.execute(
+                "INSERT INTO outbox VALUES (NULL, ?, ?, ifnull(?, ''), ?, ?)",
+                params![told.at, told.kind as u8, told.agent, told.card_id, Json::of(&told).text()],
+            ),
+            Change::Delivered { channel, through } => self.execute(
+                "INSERT INTO channels VALUES (?1, ?2) ON CONFLICT DO UPDATE SET through = max(through, ?2)",
+                params![channel, through],
             ),
             Change::RequestAnswered { request_id, answer, uptime } => {
 let oldest = uptime.saturating_sub(ANSWERS_KEPT_MS);

@@ -115,15 +115,8 @@ impl Chains {
     }
 
     pub fn read(&mut self, db: &Connection, run: RunNumber, uptime: u64) -> Result<Vec<Entry>> {
-        let mut select = db.prepare_cached("SELECT * FROM journal WHERE id = ?")?;
         let mut newest_first = Vec::new();
-        let mut id = self.write(db, run, uptime)?;
-        loop {
-            let mut rows = select.query([id])?;
-            let link = Link::read(rows.next()?.ok_or_else(|| missing(id))?)?;
-            if link.run != run {
-                return Err(missing(id));
-            }
+        self.walk(db, run, uptime, |link| {
             let (start, mut bytes) = (newest_first.len(), link.entries);
             while !bytes.is_empty() {
                 let entry;
@@ -131,9 +124,45 @@ impl Chains {
                 newest_first.push(entry);
             }
             newest_first[start..].reverse();
+            Ok(())
+        })?;
+        newest_first.reverse();
+        Ok(newest_first)
+    }
+
+    pub fn remove(&mut self, db: &Connection, run: RunNumber, uptime: u64) -> Result<()> {
+        let mut ids = Vec::new();
+        self.walk(db, run, uptime, |link| {
+            ids.push(link.id);
+            Ok(())
+        })?;
+        // Start-up would take a gap among the rows that it scans for damage.
+        if ids[0] > self.heads_through {
+            self.write_heads(db, uptime)?;
+        }
+        let mut delete = db.prepare_cached("DELETE FROM journal WHERE id = ?")?;
+        Ok(ids.into_iter().try_for_each(|id| delete.execute([id]).map(drop))?)
+    }
+
+    /// Visits a run's rows, newest first.
+    fn walk(
+        &mut self,
+        db: &Connection,
+        run: RunNumber,
+        uptime: u64,
+        mut visit: impl FnMut(&Link) -> Result<()>,
+    ) -> Result<()> {
+        let mut select = db.prepare_cached("SELECT * FROM journal WHERE id = ?")?;
+        let mut id = self.write(db, run, uptime)?;
+        loop {
+            let mut rows = select.query([id])?;
+            let link = Link::read(rows.next()?.ok_or_else(|| missing(id))?)?;
+            if link.run != run {
+                return Err(missing(id));
+            }
+            visit(&link)?;
             if link.back == 0 {
-                newest_first.reverse();
-                return Ok(newest_first);
+                return Ok(());
             }
             id -= link.back;
         }

@@ -5,10 +5,12 @@
 mod apply;
 mod columns;
 mod error;
+mod events;
 mod journal;
 mod open;
 mod queries;
 mod snapshot;
+mod sweep;
 
 use std::mem;
 use std::sync::Arc;
@@ -19,7 +21,8 @@ use rusqlite::Connection;
 
 pub use error::StoreError;
 pub use open::{Disk, FileDisk, MemoryDisk, Upkeep};
-pub use queries::{RunFilter, StatusLine, StoredRun};
+pub use queries::{RunFilter, StoredRun};
+pub use sweep::Sweep;
 
 use journal::Chains;
 
@@ -53,6 +56,7 @@ pub struct Store {
     chains: Chains,
     staged: Vec<Change>,
     uptime: u64,
+    swept_at: Option<i64>,
     /// What SQLite will give the next commit, or the open one.
     durability: Durability,
     unsynced: bool,
@@ -88,6 +92,16 @@ impl Store {
             }
             Ok(Commit { durability })
         })
+    }
+
+    /// Commits, and writes a copy of the whole store to a new file. The inner error is the copy's,
+    /// after which the store goes on.
+    pub fn backup(&mut self, disk: &mut dyn Disk, path: &str) -> Result<std::io::Result<()>> {
+        self.commit(Durability::Synced)?;
+        // The copy is synced as the last transaction was.
+        self.begin(Durability::Synced).and_then(|()| self.execute("COMMIT", []))?;
+        let fill = |()| self.db.execute("VACUUM INTO ?", [path]).map_err(std::io::Error::other);
+        Ok(disk.create_backup(path).and_then(fill).map(drop))
     }
 
     /// The error that stopped the store, if one has.

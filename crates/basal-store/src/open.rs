@@ -41,6 +41,14 @@ pub trait Disk {
     /// serving pages that it will never write unless they are written again.
     fn rewrite_log(&mut self) -> io::Result<()>;
 
+    /// Makes the empty file that a backup will fill, which only this user may read.
+    fn create_backup(&mut self, path: &str) -> io::Result<()> {
+        let mut options = OpenOptions::new();
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        options.write(true).create_new(true).open(path).map(drop)
+    }
+
     fn upkeep(&self) -> Upkeep {
         Upkeep::default()
     }
@@ -127,8 +135,10 @@ impl Store {
         db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
 
         let (chains, uptime) = Chains::load(&db, scan_rows)?;
+        let swept_at = db.query_row("SELECT swept_at FROM meta", [], |row| row.get(0))?;
         Ok(Store {
             db,
+            swept_at,
             chains,
             staged: Vec::new(),
             uptime,

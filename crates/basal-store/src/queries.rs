@@ -1,13 +1,12 @@
 //! What the driver and the ops ask of a store.
 
-use basal_core::calls::Kv;
+use basal_core::calls::{Kv, Local};
 use basal_core::journal::{End, Entry};
 use basal_core::{
-    Card, FlowNumber, InboxItem, InstallRow, Json, KvFound, KvSpace, RunId, RunNumber, RunRow,
-    RunState,
+    Card, FlowNumber, Found, InboxItem, InstallRow, Json, KvSpace, RunId, RunNumber, RunRow,
+    RunState, StatusLine,
 };
 use rusqlite::{Row, params};
-use serde::{Deserialize, Serialize};
 
 use crate::columns::{install_row, json, run_row, state_number};
 use crate::{Result, Store};
@@ -27,13 +26,6 @@ pub struct RunFilter {
     pub state: Option<RunState>,
     pub before: Option<RunNumber>,
     pub limit: u32,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct StatusLine {
-    pub flow_id: String,
-    pub text: String,
-    pub at: i64,
 }
 
 const SELECT_RUNS: &str =
@@ -104,7 +96,31 @@ impl Store {
         self.query(|store| store.rows(sql, [], |row| json(row, 0)))
     }
 
-    pub fn kv(&mut self, space: KvSpace, op: &Kv, now: i64) -> Result<KvFound> {
+    pub fn card(&mut self, id: &str) -> Result<Option<Card>> {
+        self.query(|store| {
+            store.row("SELECT record FROM cards WHERE id = ?", [id], |row| json(row, 0))
+        })
+    }
+
+    /// What a local call needs in order to be answered.
+    pub fn find(&mut self, space: KvSpace, local: &Local, now: i64) -> Result<Found> {
+        match local {
+            Local::Kv(op) => self.kv(space, op, now),
+            Local::Notice { key, .. } => self.kv(space, &Kv::Get { key: key.clone() }, now),
+            Local::Facts { agent, .. } => {
+                let sql = "SELECT count(*) FROM inbox WHERE agent = ?";
+                let unread = self.query(|store| store.row(sql, [agent], |row| Ok(row.get(0)?)))?;
+                Ok(Found {
+                    unread: unread.unwrap_or(0),
+                    statuses: self.statuses(agent)?,
+                    ..Found::default()
+                })
+            }
+            _ => Ok(Found::default()),
+        }
+    }
+
+    pub fn kv(&mut self, space: KvSpace, op: &Kv, now: i64) -> Result<Found> {
         self.query(|store| match op {
             Kv::Get { key } | Kv::Set { key, .. } | Kv::Delete { key } => {
                 let value = store.row(
@@ -113,7 +129,7 @@ impl Store {
                     params![space.flow, space.epoch, key, now],
                     |row| json(row, 0),
                 )?;
-                Ok(KvFound { value, keys: Vec::new() })
+                Ok(Found { value, ..Found::default() })
             }
             Kv::List { prefix } => {
                 let mut select = store.db.prepare_cached(
@@ -130,7 +146,7 @@ impl Store {
                     bytes += key.len();
                     keys.push(key);
                 }
-                Ok(KvFound { value: None, keys })
+                Ok(Found { keys, ..Found::default() })
             }
         })
     }

@@ -2,9 +2,10 @@
 CREATE TABLE meta (
     commits       INTEGER NOT NULL,
     uptime        INTEGER NOT NULL,
-    heads_through INTEGER NOT NULL -- runs.head is right for every journal row up to this one
+    heads_through INTEGER NOT NULL, -- runs.head is right for every journal row up to this one
+    swept_at      INTEGER
 ) STRICT;
-INSERT INTO meta VALUES (0, 0, 0);
+INSERT INTO meta VALUES (0, 0, 0, NULL);
 
 CREATE TABLE code (
     hash     TEXT PRIMARY KEY,
@@ -79,6 +80,44 @@ CREATE TABLE kv (
     expires_at INTEGER,
     value      TEXT NOT NULL,
     UNIQUE (flow, epoch, key)
+) STRICT;
+CREATE INDEX kv_by_expiry ON kv (expires_at) WHERE expires_at IS NOT NULL;
+
+-- Only those that an unfinished run may wait for.
+CREATE TABLE events (
+    number   INTEGER PRIMARY KEY,
+    last_run INTEGER NOT NULL,
+    module   TEXT NOT NULL,
+    name     TEXT NOT NULL,
+    record   TEXT NOT NULL -- JSON
+) STRICT;
+CREATE INDEX events_by_name ON events (module, name);
+CREATE INDEX events_by_run ON events (last_run);
+
+CREATE TABLE waits (
+    run      INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    module   TEXT NOT NULL,
+    name     TEXT NOT NULL,
+    anchor   TEXT NOT NULL,
+    filter   TEXT NOT NULL, -- JSON
+    PRIMARY KEY (run, position)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX waits_by_anchor ON waits (module, name, anchor);
+
+CREATE TABLE outbox (
+    number  INTEGER PRIMARY KEY AUTOINCREMENT,
+    at      INTEGER NOT NULL,
+    kind    INTEGER NOT NULL, -- 0 card, 1 failed, 2 disabled, 3 notice, 4 wake
+    agent   TEXT NOT NULL,
+    card_id TEXT,
+    record  TEXT NOT NULL     -- JSON
+) STRICT;
+CREATE INDEX outbox_by_kind ON outbox (kind, agent);
+
+CREATE TABLE channels (
+    name    TEXT PRIMARY KEY,
+    through INTEGER NOT NULL
 ) STRICT;
 
 -- Unread items only.

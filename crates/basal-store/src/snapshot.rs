@@ -30,8 +30,12 @@ impl Store {
                 let sql = format!("SELECT ifnull(max(number), 0) FROM {table}");
                 store.db.query_row(&sql, [], |row| row.get(0))
             };
-            let last =
-                Numbers { flow: last("flows")?, install: last("installs")?, run: last("runs")? };
+            let last = Numbers {
+                flow: last("flows")?,
+                install: last("installs")?,
+                run: last("runs")?,
+                event: last("events")?,
+            };
             Ok(Snapshot { flows, installs, unfinished, last })
         })
     }

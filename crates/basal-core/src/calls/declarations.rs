@@ -10,25 +10,31 @@ const HEADER: &str = "// The globals of a basal flow. Use with `\"lib\": [\"es20
 
 /// The text of `basal.d.ts`.
 pub fn declarations() -> String {
-    let calls = TABLE.iter().map(|call| {
-        let signature = call.signature;
-        match call.name.rsplit_once('.') {
-            Some((holder, name)) => (Some(holder), format!("{name}: {signature};\n")),
-            None => (None, format!("{}: {signature};\n", call.name)),
-        }
-    });
-    let mut text = HEADER.to_owned();
-    for group in calls.collect::<Vec<_>>().chunk_by(|a, b| a.0 == b.0) {
-        let members = group.iter().map(|(_, member)| member.as_str());
-        match group[0].0 {
-            Some(holder) => {
-                text.extend(["declare const ", holder, ": {\n"]);
-                text.extend(members.flat_map(|member| ["  ", member]));
-                text.push_str("};\n");
-            }
-            None => text.extend(members.flat_map(|member| ["declare const ", member])),
-        }
-        text.push('\n');
-    }
-    text + LOCAL_GLOBALS
+    let calls: Vec<_> = TABLE.iter().map(|call| (call.name, call.signature)).collect();
+    let globals = members(&calls, "").into_iter().map(|member| format!("declare const {member}\n"));
+    HEADER.to_owned() + &globals.collect::<String>() + LOCAL_GLOBALS
+}
+
+/// One member for each first part of these dotted names, with its type.
+fn members(calls: &[(&str, &str)], indent: &str) -> Vec<String> {
+    let holder = |call: &(&str, &str)| call.0.split('.').next().map(str::to_owned);
+    let member = |group: &[(&str, &str)]| {
+        let (name, signature) = group[0];
+        let Some((holder, _)) = name.split_once('.') else {
+            return format!("{name}: {signature};\n");
+        };
+        let inner: Vec<_> =
+            group.iter().map(|(name, it)| (&name[holder.len() + 1..], *it)).collect();
+        let deeper = format!("{indent}  ");
+        let lines = members(&inner, &deeper).into_iter().map(|member| deeper.clone() + &member);
+        format!("{holder}: {{\n{}{indent}}};\n", lines.collect::<String>())
+    };
+    calls.chunk_by(|a, b| holder(a) == holder(b)).map(member).collect()
+}
+
+#[test]
+fn dotted_names_become_nested_members() {
+    let calls = [("a.b", "B"), ("a.c.d", "D"), ("e", "E")];
+    assert_eq!(members(&calls, ""), ["a: {\n  b: B;\n  c: {\n    d: D;\n  };\n};\n", "e: E;\n"]);
+    assert!(declarations().contains("declare const kv: {\n  get: "));
 }

@@ -73,7 +73,8 @@ pub(super) fn milliseconds(node: Node) -> Result<u64, Problem> {
 
 pub(super) fn digest(grants: &Grants, args: &Object) -> Checked {
     let agent = args.required("agent")?.string()?;
-    let Some(grant) = grants.manifest.digests.iter().find(|grant| grant.agent == agent) else {
+    let Some(grant) = grants.manifest.digests.iter().find(|grant| grant.agents.covers(&agent))
+    else {
         let agent = excerpt(&agent);
         return Err(denied(format!(
             "the manifest has no sink for this agent; \
@@ -122,7 +123,7 @@ fn check_item(node: Node) -> Result<(), Failure> {
 
 pub(super) fn status(grants: &Grants, args: &Object) -> Checked {
     let agent = args.required("agent")?.string()?;
-    if !grants.manifest.status.contains(&agent) {
+    if !grants.manifest.status.iter().any(|agents| agents.covers(&agent)) {
         let agent = excerpt(&agent);
         return Err(denied(format!(
             "the manifest does not grant this agent's status line; add \"{agent}\" to `status`"
@@ -132,13 +133,19 @@ pub(super) fn status(grants: &Grants, args: &Object) -> Checked {
     Ok(Action::Local(Local::Status { agent, text }))
 }
 
-fn string_up_to(node: Node, max_bytes: usize, code: &str) -> Result<String, Failure> {
+pub(super) fn string_up_to(node: Node, max_bytes: usize, code: &str) -> Result<String, Failure> {
     let text = node.string()?;
     within(node, text.len(), max_bytes, "bytes", code)?;
     Ok(text)
 }
 
-fn within(node: Node, size: usize, max: usize, unit: &str, code: &str) -> Result<(), Failure> {
+pub(super) fn within(
+    node: Node,
+    size: usize,
+    max: usize,
+    unit: &str,
+    code: &str,
+) -> Result<(), Failure> {
     if size > max {
         return Err(node.problem(format!("has {size} {unit}; the most is {max}")).with_code(code));
     }

@@ -8,6 +8,7 @@ mod local;
 mod table;
 #[cfg(test)]
 mod tests;
+mod waits;
 
 use std::sync::Arc;
 
@@ -18,6 +19,7 @@ pub use fetch::{Fetch, net_grant};
 pub use files::{Fs, FsOp};
 pub use git::{Git, GitOp};
 pub use table::{HostCall, TABLE};
+pub use waits::{Notice, Question};
 
 use crate::manifest::{Binding, Manifest};
 use crate::shape::Node;
@@ -86,6 +88,24 @@ pub enum Local {
     Status {
         agent: String,
         text: String,
+    },
+    Wait {
+        filter: crate::event::Filter,
+        timeout_ms: Option<u64>,
+    },
+    Ask {
+        question: Question,
+        timeout_ms: Option<u64>,
+    },
+    /// Without a notice, the one under this key is resolved.
+    Notice {
+        key: String,
+        notice: Option<Notice>,
+    },
+    Facts {
+        agent: String,
+        groups: Vec<&'static str>,
+        text: bool,
     },
 }
 

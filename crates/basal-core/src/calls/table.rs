@@ -1,6 +1,6 @@
 //! Every call that a script can make to the parent.
 
-use super::{Action, Class, Grants, fetch, files, git, local};
+use super::{Action, Class, Grants, fetch, files, git, local, waits};
 use crate::Failure;
 use crate::shape::Object;
 
@@ -158,6 +158,52 @@ pub const TABLE: &[HostCall] = &[
         grant: Some("status"),
         signature: "(agent: string, text: string) => Promise<{ disposition: string }>",
         check: local::status,
+    },
+    HostCall {
+        name: "sink.notice.send",
+        params: &["notice"],
+        classes: &[Class::Local],
+        grant: Some("sinks"),
+        signature: "(notice: { title: string; severity: 'info' | 'attention'; key: string; \
+                    body?: string }) => Promise<{ outcome: 'sent' | 'unchanged' }>",
+        check: waits::send_notice,
+    },
+    HostCall {
+        name: "sink.notice.resolve",
+        params: &["notice"],
+        classes: &[Class::Local],
+        grant: Some("sinks"),
+        signature: "(notice: { key: string }) => Promise<{ outcome: 'resolved' | 'unchanged' }>",
+        check: waits::resolve_notice,
+    },
+    HostCall {
+        name: "facts",
+        params: &["agent", "options"],
+        classes: &[Class::Local],
+        grant: Some("facts"),
+        signature: "(agent: string, options?: { fields?: ('identity' | 'residence' | 'activity' \
+                    | 'attention')[] }) => Promise<Record<string, any>>",
+        check: waits::facts,
+    },
+    HostCall {
+        name: "waitForEvent",
+        params: &["options"],
+        classes: &[Class::Local],
+        grant: Some("waits"),
+        signature: "(options: { module: string; name: string; match?: Record<string, string>; \
+                    timeout?: number | string }) => Promise<{ module: string; name: string; \
+                    version: number; event_key: string; headers: Record<string, string>; body: \
+                    any } | null>",
+        check: waits::wait_for_event,
+    },
+    HostCall {
+        name: "ask",
+        params: &["question"],
+        classes: &[Class::Local],
+        grant: Some("ask"),
+        signature: "<Option extends string>(question: { title: string; options: Option[]; \
+                    timeout?: number | string }) => Promise<Option | null>",
+        check: waits::ask,
     },
     HostCall {
         name: "sleep",

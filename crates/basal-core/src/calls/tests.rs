@@ -13,8 +13,10 @@ fn grants(fields: Value) -> Grants {
 
 fn wide() -> Grants {
     grants(json!({
-        "sinks": [{"agent": "me", "digest_max": "piggyback"}, {"agent": "b", "digest_max": "wake"}],
-        "status": ["me"],
+        "sinks": [{"agent": "me", "digest_max": "piggyback"}, {"agent": "b", "digest_max": "wake"},
+                  {"kind": "notice", "severity_max": "info"}],
+        "status": ["me"], "facts": {"targets": ["me"]}, "ask": true,
+        "waits": [{"module": "m", "name": "n"}],
         "fs": {"read": ["./", "./link", "~/notes"], "write": ["./out"]},
         "git": {"read": ["./link"]},
         "net": {"fetch": [
@@ -63,10 +65,19 @@ fn every_call_has_its_class_and_is_denied_without_its_grant() {
         "key": "k", "value": null, "dir": "/w", "text": "t", "repo": "/real", "ref": "a",
         "rev": "a", "from": "a", "to": "b", "url": "https://a.example", "agent": "me",
         "item": {"title": "t", "body": "b"}, "duration": 1, "path": "out/a",
+        "question": {"title": "t", "options": ["a"]},
     });
     for entry in TABLE {
         let mut args = values.as_object().unwrap().clone();
         args.retain(|name, _| entry.params.contains(&name.as_str()));
+        args.extend(match entry.name {
+            "waitForEvent" => Some(("options".into(), json!({"module": "m", "name": "n"}))),
+            "sink.notice.resolve" => Some(("notice".into(), json!({"key": "k"}))),
+            "sink.notice.send" => {
+                Some(("notice".into(), json!({"key": "k", "title": "t", "severity": "info"})))
+            }
+            _ => None,
+        });
         let class = match call(entry.name, args.clone().into()).unwrap() {
             Action::Local(_) => Class::Local,
             Action::Remote(remote) => remote.class,
@@ -75,6 +86,87 @@ fn every_call_has_its_class_and_is_denied_without_its_grant() {
         let refusal = authorize(&nothing, entry.name, &Json::of(&args)).err();
         assert_eq!(refusal.map(|failure| failure.code), entry.grant.map(|_| "denied".to_owned()));
     }
+}
+
+#[test]
+fn questions_notices_and_waits_hold_to_their_limits() {
+    let ask = |title: String, options: Vec<String>| json!({"question": {"title": title, "options": options}});
+    let numbered = |count: usize| (0..count).map(|it| it.to_string()).collect();
+    limit("ask", |n| ask("x".repeat(n), numbered(1)), 1_024, "too_large");
+    limit("ask", |n| ask(String::new(), numbered(n)), 10, "too_large");
+    limit("ask", |n| ask(String::new(), vec!["x".repeat(n)]), 80, "too_large");
+    let options = |all: &[&str]| ask(String::new(), all.iter().map(|it| it.to_string()).collect());
+    guard("ask", options, &["a", "b"], vec![&[], &[""], &["a", "a"]], INVALID);
+
+    let notice = |key: &str, severity: &str, title: usize, body: usize| json!({"notice": {"key": key, "severity": severity, "title": "é".repeat(title), "body": "x".repeat(body)}});
+    let send = "sink.notice.send";
+    guard(send, |it| notice("k", it, 1, 1), "info", vec!["attention"], "denied");
+    guard(send, |it| notice(it, "info", 1, 1), "aZ0._:-", vec!["", "a b"], INVALID);
+    limit(send, |n| notice(&"k".repeat(n), "info", 1, 1), 128, INVALID);
+    limit(send, |n| notice("k", "info", n, 1), 200, "too_large");
+    limit(send, |n| notice("k", "info", 1, n), 4_096, "too_large");
+
+    let wait = |module: &str, name: &str, patterns: Value| json!({"options": {"module": module, "name": name, "match": patterns}});
+    guard(
+        "waitForEvent",
+        |(m, n)| wait(m, n, json!({})),
+        ("m", "n"),
+        vec![("m", "x"), ("x", "n")],
+        "denied",
+    );
+    limit("waitForEvent", |n| wait("m", "n", json!({"h": "x".repeat(n)})), 1_024, INVALID);
+    limit(
+        "waitForEvent",
+        |n| wait("m", "n", (0..n).map(|it| (it.to_string(), "")).collect()),
+        16,
+        INVALID,
+    );
+}
+
+#[test]
+fn a_wait_takes_the_versions_that_were_granted() {
+    let versions = |granted: Value| {
+        let waits = granted
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| json!({"module": "m", "name": "n", "version": it}));
+        let grants = grants(json!({"waits": waits.collect::<Vec<_>>()}));
+        let args = Json::of(&json!({"options": {"module": "m", "name": "n"}}));
+        let Ok(Action::Local(Local::Wait { filter, .. })) =
+            authorize(&grants, "waitForEvent", &args)
+        else {
+            panic!()
+        };
+        filter.versions
+    };
+    assert_eq!([versions(json!([1, 3])), versions(json!([1, null]))], [vec![1, 3], vec![]]);
+}
+
+#[test]
+fn an_audience_says_whom_the_script_may_name() {
+    let allowed = |audience: Value, facts: &str| {
+        let grants = grants(json!({
+            "audience": audience, "status": ["$audience"], "facts": {"targets": [facts]},
+            "sinks": [{"agent": "$audience", "digest_max": "wake"}],
+        }));
+        let calls = [
+            ("sink.status", json!({"text": ""})),
+            ("sink.digest", json!({"item": {"title": "", "body": ""}})),
+            ("facts", json!({})),
+        ];
+        ["ann", "bob", "$audience"].map(|agent| {
+            calls.clone().map(|(op, mut args)| {
+                args["agent"] = agent.into();
+                authorize(&grants, op, &Json::of(&args)).is_ok()
+            })
+        })
+    };
+    assert_eq!(allowed(json!({"kind": "global"}), "$audience"), [[true; 3], [true; 3], [false; 3]]);
+    assert_eq!(
+        allowed(json!({"kind": "agent", "id": "ann"}), "bob"),
+        [[true, true, false], [false, false, true], [false; 3]]
+    );
 }
 
 #[test]
@@ -289,6 +381,10 @@ May       - read files in /w
           - put items in the inbox of agent me for its next turn, without waking it
           - put items in the inbox of agent b and wake it
           - set the status line of agent me
+          - learn facts about agent me
+          - wait for and read the events m/n
+          - send you notices
+          - put questions to you
           - keep its own state, and nothing else
 Warnings  ! requests to http://127.0.0.1:81 are not encrypted
           ! http://127.0.0.1:81 may be on this machine or a private network

@@ -1,23 +1,39 @@
 //! Turning a trigger into a run, once, and starting runs in order as slots come free.
 
 use super::Core;
+use super::rate::Pressure;
 use super::runs::Run;
-use crate::journal::{Entry, Record};
+use crate::journal::{End, Entry, Record};
 use crate::run::Pace;
-use crate::{Change, Deadline, Failure, FlowNumber, Json, Now, RunId, RunRow, RunState, Status};
+use crate::{
+    Change, Deadline, Disabler, Failure, FlowNumber, Json, Now, RunId, RunRow, RunState, Status,
+};
 
-#[derive(Debug)]
+/// The most runs that one flow may have queued.
+pub const MAX_BACKLOG: usize = 10_000;
+
+#[derive(Debug, Clone, PartialEq)]
 pub struct Admission {
     pub flow: FlowNumber,
     pub trigger: Json,
     pub key: Option<String>,
     /// The run that this trigger already has, as the store says.
     pub known: Option<RunId>,
+    pub source: Source,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Source {
+    /// A caller, who hears a refusal and can try later.
+    Hand,
+    /// A due time or an event. Past the rate limit it waits in the backlog, though no longer than
+    /// until `expires_at`.
+    World { expires_at: Option<i64> },
 }
 
 impl Core {
     pub fn admit(&mut self, now: Now, admission: Admission) -> Result<RunId, Failure> {
-        let Admission { flow, trigger, key, known } = admission;
+        let Admission { flow, trigger, key, known, source } = admission;
         if let Some(known) = known {
             return Ok(known);
         }
@@ -25,16 +41,23 @@ impl Core {
             let id = &self.flows[&flow].row.id;
             Failure::new("not_approved", format!("{id} has no approved version; approve one first"))
         })?;
+        self.make_way(now, flow, source)?;
 
         self.last.run += 1;
         let id = RunId { number: self.last.run, tag: self.tag };
         let deadline = Deadline::Paused { left_ms: install.grants.manifest.deadline_ms };
-        let mut status = Status { state: RunState::Queued, deadline, wake_at: None };
-        let starts = self.flows[&flow].queued.is_empty() && self.has_free_slot(flow);
-        if starts {
-            status.state = RunState::Running;
-            status.deadline = deadline.counting(true, now.uptime);
-        }
+        let starts = self.flows[&flow].queued.is_empty() && self.take_slot(now, flow);
+        let status = match (starts, source) {
+            (true, _) => Status {
+                state: RunState::Running,
+                deadline: deadline.counting(true, now.uptime),
+                wake_at: None,
+            },
+            (false, Source::Hand) => Status { state: RunState::Queued, deadline, wake_at: None },
+            (false, Source::World { expires_at }) => {
+                Status { state: RunState::Queued, deadline, wake_at: expires_at }
+            }
+        };
         let row = RunRow { id, flow, install: install.number, status };
         let entry =
             Entry { at: now.wall, record: Record::Admitted { trigger, seed: self.seed(id) } };
@@ -47,29 +70,77 @@ impl Core {
             at: now.wall,
         }));
 
-        self.runs.insert(id.number, Run::new(row, install));
+        self.enrol(Run::new(row, install));
         if starts {
-            self.flow_mut(flow).started.insert(id.number);
             self.journal_read(now, id.number, &[entry]).expect("one admission is a whole journal");
-        } else {
-            self.flow_mut(flow).queued.insert(id.number);
         }
         Ok(id)
     }
 
-    pub(super) fn fill_slots(&mut self, now: Now, number: FlowNumber) {
-        while self.has_free_slot(number)
-            && let Some(run) = self.flow_mut(number).queued.pop_first()
-        {
-            self.flow_mut(number).started.insert(run);
-            self.touch(now, run);
+    /// Refuses a trigger that the flow's state, rate or backlog has no place for.
+    fn make_way(&mut self, now: Now, number: FlowNumber, source: Source) -> Result<(), Failure> {
+        let flow = self.flow_mut(number);
+        let (id, limit) = (flow.row.id.clone(), flow.runs_per_minute());
+        if flow.row.disabled.is_some() && (source == Source::Hand || !flow.listens()) {
+            let message = format!("{id} is disabled; `ck-basal enable {id}` lets it run again");
+            return Err(Failure::new("flow_disabled", message));
+        }
+        let pressure = flow.rate.arrive(now.uptime, limit);
+        let refusal = if flow.queued.len() >= MAX_BACKLOG {
+            let message =
+                format!("{id} has {MAX_BACKLOG} runs queued, and takes no more until some end");
+            Some(Failure::new("backlog_full", message))
+        } else if pressure != Pressure::Within && source == Source::Hand {
+            let message = format!(
+                "{id} has had its {limit} runs in this minute; wait, or raise \
+                 `limits.runs_per_minute` in the manifest"
+            );
+            Some(Failure::new("rate_limited", message))
+        } else {
+            None
+        };
+        if pressure == Pressure::OverForTooLong {
+            let reason =
+                format!("it was over its {limit} runs a minute for three minutes in a row");
+            self.disable(now, number, Disabler::RateLimit, Some(reason));
+        }
+        let Some(refusal) = refusal else { return Ok(()) };
+        self.flow_mut(number).row.refused += 1;
+        self.save_flow(number);
+        Err(refusal)
+    }
+
+    pub(super) fn fill_slots(&mut self, now: Now, flow: FlowNumber) {
+        while let Some(&run) = self.flows[&flow].queued.first() {
+            let is_going = self.awake.pace(flow) == Pace::Going;
+            if is_going && self.runs[&run].expires_at().is_some_and(|at| at < now.wall) {
+                let message = "its event passed `max_age` before the run could start";
+                self.retire(now, run, End::Cancelled(Failure::new("expired", message)));
+            } else if self.take_slot(now, flow) {
+                let flow = self.flow_mut(flow);
+                flow.queued.remove(&run);
+                flow.started.insert(run);
+                self.touch(now, run);
+            } else {
+                break;
+            }
         }
     }
 
-    fn has_free_slot(&self, number: FlowNumber) -> bool {
-        let flow = &self.flows[&number];
+    /// Says whether a run may start now, and if so counts it against the rate limit.
+    fn take_slot(&mut self, now: Now, number: FlowNumber) -> bool {
+        let is_going = self.awake.pace(number) == Pace::Going;
+        let flow = self.flow_mut(number);
         let slots = flow.approved.as_ref().map_or(0, |it| it.grants.manifest.concurrency);
-        self.awake.pace(number) == Pace::Going && flow.started.len() < slots as usize
+        if !is_going || flow.row.disabled.is_some() || flow.started.len() >= slots as usize {
+            return false;
+        }
+        let starts = flow.rate.start(now.uptime, flow.runs_per_minute());
+        let ends_at = flow.rate.ends_at;
+        if !starts {
+            self.throttled.insert((ends_at, number));
+        }
+        starts
     }
 
     fn seed(&self, run: RunId) -> [u8; 16] {

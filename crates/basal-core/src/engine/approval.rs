@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use super::{Core, Flow, Install};
 use crate::calls::Grants;
+use crate::manifest::Manifest;
 use crate::{
-    Card, Change, Code, Failure, FlowNumber, FlowRow, InstallRow, InstallState, Now, Subject,
+    Announcement, Change, Code, Failure, FlowNumber, FlowRow, InstallRow, InstallState, Now,
+    Subject, Topic,
 };
 
 /// A version that someone wants installed.
@@ -60,12 +62,20 @@ impl Core {
             card_id: card_id.clone(),
             grants,
         };
-        let subject = Subject::Approval { install: number };
-        self.out.changes.extend([
-            Change::CodeSaved(code),
-            Change::InstallSaved(row),
-            Change::CardRaised(Card { id: card_id.clone(), flow, raised_at: now.wall, subject }),
-        ]);
+        let Manifest { id, version, purpose, .. } = &install.grants.manifest;
+        let title = format!("{id}, version {version}, waits for your approval");
+        let told = Announcement {
+            body: purpose.clone(),
+            ..Announcement::new(now, Topic::Card, id, title)
+        };
+        self.out.changes.extend([Change::CodeSaved(code), Change::InstallSaved(row)]);
+        self.out.raise(
+            card_id.clone(),
+            flow,
+            Subject::Approval { install: number },
+            Some(told),
+            now,
+        );
         self.flow_mut(flow).pending = Some(Arc::new(install));
         self.save_flow(flow);
         Ok(Installed { card_id, state: InstallState::Pending, new: true })
@@ -89,11 +99,21 @@ impl Core {
         };
         let number = install.flow;
         self.close_pending(number, InstallState::Approved);
-        if let Some(replaced) = self.flow_mut(number).approved.replace(install.clone()) {
+        let flow = self.flow_mut(number);
+        // A schedule keeps its position through a version that leaves its times as they were.
+        let schedules = [flow.schedule(), install.grants.manifest.trigger.schedule()];
+        let [old, new] = schedules.map(|schedule| schedule.map(|it| &it.timing));
+        if old != new {
+            flow.row.position = now.wall;
+        }
+        flow.row.first_approved_at.get_or_insert(now.wall);
+        flow.row.epochs.insert(install.kv().epoch);
+        if let Some(replaced) = flow.approved.replace(install.clone()) {
             let (install, state) = (replaced.number, InstallState::Stale);
             self.out.changes.push(Change::InstallDecided { install, state });
         }
         self.save_flow(number);
+        self.drop_old_state(number);
         self.fill_slots(now, number);
         Ok(install)
     }
@@ -139,7 +159,7 @@ impl Core {
         Ok(same.filter(|row| match row.state {
             InstallState::Pending | InstallState::Approved => true,
             InstallState::Rejected => !ask_again,
-            InstallState::Stale => false,
+            InstallState::Stale | InstallState::Revoked => false,
         }))
     }
 
@@ -147,13 +167,13 @@ impl Core {
         *self.flow_numbers.entry(id.to_owned()).or_insert_with(|| {
             self.last.flow += 1;
             let number = self.last.flow;
-            let row = FlowRow { number, id: id.to_owned(), owner, approved: None, pending: None };
+            let row = FlowRow { number, id: id.to_owned(), owner, ..FlowRow::default() };
             self.flows.insert(number, Flow::new(row));
             number
         })
     }
 
-    fn close_pending(&mut self, flow: FlowNumber, state: InstallState) {
+    pub(super) fn close_pending(&mut self, flow: FlowNumber, state: InstallState) {
         if let Some(pending) = self.flow_mut(flow).pending.take() {
             self.out.changes.extend([
                 Change::InstallDecided { install: pending.number, state },
@@ -168,6 +188,7 @@ impl Core {
         flow.row.pending = flow.pending.as_ref().map(|install| install.number);
         let row = flow.row.clone();
         self.out.changes.push(Change::FlowSaved(row));
+        self.index(number);
     }
 }
 

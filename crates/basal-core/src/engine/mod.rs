@@ -3,19 +3,23 @@
 mod admission;
 mod alarms;
 mod approval;
+mod lifecycle;
+mod rate;
 mod runs;
+mod triggers;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-pub use admission::Admission;
+pub use admission::{Admission, MAX_BACKLOG, Source};
 pub use approval::{Installed, Submission};
+pub use triggers::{Publication, Published, Seen, due_key};
 
 use crate::calls::Grants;
 use crate::run::{Fate, Pace};
 use crate::{
-    CallId, Failure, FlowNumber, FlowRow, InstallNumber, KvSpace, Now, Output, RunNumber, RunRow,
-    RunState,
+    CallId, Disabler, Failure, FlowNumber, FlowRow, InstallNumber, KvSpace, Now, Output, RunNumber,
+    RunRow,
 };
 use alarms::Alarms;
 use runs::Run;
@@ -32,7 +36,7 @@ pub struct Install {
 
 impl Install {
     pub fn kv(&self) -> KvSpace {
-        KvSpace { flow: self.flow, epoch: 1 }
+        KvSpace { flow: self.flow, epoch: self.grants.manifest.state_epoch }
     }
 }
 
@@ -50,12 +54,24 @@ pub struct Flow {
     queued: BTreeSet<RunNumber>,
     /// The runs that hold a concurrency slot.
     started: BTreeSet<RunNumber>,
+    rate: rate::Rate,
+    /// Its entry among the core's due times.
+    due: Option<i64>,
 }
 
 impl Flow {
     fn new(row: FlowRow) -> Flow {
-        let (queued, started) = Default::default();
-        Flow { row, approved: None, pending: None, queued, started }
+        let (queued, started, rate) = Default::default();
+        Flow { row, approved: None, pending: None, queued, started, rate, due: None }
+    }
+
+    /// Whether it takes events. Nobody chose to stop a flow that was too busy, so its events wait.
+    fn listens(&self) -> bool {
+        self.row.disabled.as_ref().is_none_or(|disabled| disabled.by == Disabler::RateLimit)
+    }
+
+    fn runs_per_minute(&self) -> u32 {
+        self.approved.as_ref().map_or(0, |it| it.grants.manifest.limits.runs_per_minute)
     }
 
     /// Its unfinished runs, those that have started first.
@@ -80,6 +96,7 @@ pub struct Numbers {
     pub flow: FlowNumber,
     pub install: InstallNumber,
     pub run: RunNumber,
+    pub event: u64,
 }
 
 /// Whose runs go on. A command that only looks must not start or resume any.
@@ -108,6 +125,14 @@ pub struct Core {
     flow_numbers: BTreeMap<String, FlowNumber>,
     runs: BTreeMap<RunNumber, Run>,
     alarms: Alarms,
+    /// Each schedule's next due time.
+    due: BTreeSet<(i64, FlowNumber)>,
+    /// The uptimes at which flows at their rate limit may start runs again.
+    throttled: BTreeSet<(u64, FlowNumber)>,
+    /// By module and name: the flows that have had a trigger for it.
+    subscribers: BTreeMap<(String, String), BTreeSet<FlowNumber>>,
+    /// By module and name: how many unfinished runs may wait for it.
+    awaited: BTreeMap<(String, String), usize>,
     awake: Awake,
     /// Emptied as the runs that they belong to are loaded.
     fates: BTreeMap<CallId, Fate>,
@@ -136,6 +161,10 @@ impl Core {
             flow_numbers: BTreeMap::new(),
             runs: BTreeMap::new(),
             alarms: Alarms::default(),
+            due: BTreeSet::new(),
+            throttled: BTreeSet::new(),
+            subscribers: BTreeMap::new(),
+            awaited: BTreeMap::new(),
             awake,
             fates,
             last: snapshot.last,
@@ -146,16 +175,11 @@ impl Core {
         let install = |number: InstallNumber| snapshot.installs[&number].clone();
         for row in snapshot.flows {
             let (approved, pending) = (row.approved.map(install), row.pending.map(install));
-            core.flow_numbers.insert(row.id.clone(), row.number);
+            core.flow_numbers.extend((!row.uninstalled).then(|| (row.id.clone(), row.number)));
             core.flows.insert(row.number, Flow { approved, pending, ..Flow::new(row) });
         }
         for row in snapshot.unfinished {
-            let flow = core.flow_mut(row.flow);
-            match row.status.state {
-                RunState::Queued => flow.queued.insert(row.id.number),
-                _ => flow.started.insert(row.id.number),
-            };
-            core.runs.insert(row.id.number, Run::new(row, install(row.install)));
+            core.enrol(Run::new(row, install(row.install)));
         }
         core.review_all(now);
         core
@@ -204,6 +228,7 @@ impl Core {
         let started: Vec<RunNumber> = self.flows[&flow].started.iter().copied().collect();
         started.into_iter().for_each(|run| self.touch(now, run));
         self.fill_slots(now, flow);
+        self.index(flow);
     }
 }
 

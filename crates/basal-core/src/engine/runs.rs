@@ -1,22 +1,24 @@
 //! Inputs for runs: finding the run, loading it if it costs only a row, and storing where it got to.
 
+use std::collections::btree_map;
 use std::mem;
 use std::sync::Arc;
 
 use super::alarms::Booking;
-use super::{Core, Install};
+use super::{Core, Flow, Install};
 use crate::calls::Reply;
+use crate::event::Event;
 use crate::journal::{End, Entry, OutOfOrder};
-use crate::run::{KvFound, Live, Pace, Report, Step, Verdict, not_unknown};
+use crate::run::{Found, Live, Pace, Report, Step, Verdict, not_unknown};
 use crate::{
-    ActivationId, Alarm, CallId, Change, Effect, Failure, KvCall, Now, Read, RunId, RunNumber,
-    RunRow, RunState, Status,
+    ActivationId, Alarm, CallId, Change, Effect, Failure, Json, LocalCall, Now, Position, Read,
+    RunId, RunNumber, RunRow, RunState, Search, Status,
 };
 
 #[derive(Debug)]
 pub(super) struct Run {
     id: RunId,
-    install: Arc<Install>,
+    pub install: Arc<Install>,
     /// As the store has it.
     status: Status,
     booking: Booking,
@@ -27,15 +29,44 @@ pub(super) struct Run {
 enum Life {
     /// Only its row is in memory.
     Dormant,
-    /// Its journal is being read.
-    Loading,
+    /// Its journal is being read, and this has come for it meanwhile.
+    Loading(Vec<Mail>),
     Live(Box<Live>),
+}
+
+/// An input that may find its run with only a row in memory.
+#[derive(Debug)]
+pub(super) enum Mail {
+    Stop(End),
+    Abandon(End),
+    Event { position: Position, number: u64, event: Json },
+    Answer { position: Position, option: Json },
+}
+
+impl Mail {
+    fn open(self, step: &mut Step) {
+        match self {
+            Mail::Stop(end) => step.end(end),
+            Mail::Abandon(end) => step.abandon(end),
+            Mail::Event { position, number, event } => step.offer(position, number, event),
+            Mail::Answer { position, option } => step.answer(position, option),
+        }
+    }
 }
 
 impl Run {
     pub fn new(row: RunRow, install: Arc<Install>) -> Run {
         let (booking, life) = (Booking::default(), Life::Dormant);
         Run { id: row.id, install, status: row.status, booking, life }
+    }
+
+    /// For a queued run.
+    pub fn expires_at(&self) -> Option<i64> {
+        self.status.wake_at
+    }
+
+    fn topics(&self) -> impl Iterator<Item = (String, String)> {
+        self.install.grants.manifest.waits.iter().map(|it| (it.module.clone(), it.name.clone()))
     }
 
     fn is_halted(&self) -> bool {
@@ -45,7 +76,8 @@ impl Run {
 
 impl Core {
     pub fn next_alarm(&self) -> Alarm {
-        self.alarms.next()
+        let (due, throttled) = (self.due.first(), self.throttled.first());
+        self.alarms.next().or(Alarm { wall: due.map(|it| it.0), uptime: throttled.map(|it| it.0) })
     }
 
     /// Only here is a host given up on, so that every reply which has arrived is taken first.
@@ -55,6 +87,13 @@ impl Core {
                 self.touch(now, run);
             }
         }
+        while let Some(&(at, flow)) = self.throttled.first()
+            && at <= now.uptime
+        {
+            self.throttled.pop_first();
+            self.fill_slots(now, flow);
+        }
+        self.fire_schedules(now);
     }
 
     pub fn report(&mut self, now: Now, activation: ActivationId, report: Report) {
@@ -68,8 +107,29 @@ impl Core {
         self.step(now, call.run.number, |step| step.replied(call, reply));
     }
 
-    pub fn kv_read(&mut self, now: Now, call: KvCall, found: KvFound) {
-        self.step(now, call.run, |step| step.kv_read(call, found));
+    pub fn local_read(&mut self, now: Now, call: LocalCall, found: Found) {
+        self.step(now, call.run, |step| step.local_read(call, found));
+    }
+
+    /// Whether a search may end with this event.
+    pub fn may_take(&self, search: &Search, number: u64, event: &Event) -> bool {
+        let life = self.runs.get(&search.run).map(|run| &run.life);
+        search.filter.matches(event)
+            && matches!(life, Some(Life::Live(live)) if !live.has_taken(number))
+    }
+
+    pub fn event_read(&mut self, now: Now, search: Search, found: Option<(u64, Event)>) {
+        let newest = self.last.event;
+        self.step(now, search.run, |step| step.event_read(search, found, newest));
+    }
+
+    /// Gives a script the option that the operator chose.
+    pub fn answer(&mut self, now: Now, call: CallId, option: &str) {
+        self.post(
+            now,
+            call.run.number,
+            Mail::Answer { position: call.position, option: Json::of(&option) },
+        );
     }
 
     pub fn reconcile(&mut self, now: Now, call: CallId, verdict: Verdict) -> Result<(), Failure> {
@@ -84,13 +144,20 @@ impl Core {
         entries: &[Entry],
     ) -> Result<(), OutOfOrder> {
         let Some(run) = self.runs.get_mut(&number) else { return Ok(()) };
-        if let Life::Live(_) = run.life {
-            self.step(now, number, |step| step.reread(entries));
-            return Ok(());
-        }
+        let mail = match &mut run.life {
+            Life::Dormant => Vec::new(),
+            Life::Loading(mail) => mem::take(mail),
+            Life::Live(_) => {
+                self.step(now, number, |step| step.reread(entries));
+                return Ok(());
+            }
+        };
         run.life = Life::Live(Box::new(Live::from_entries(entries, run.status.state)?));
         let mut fates = mem::take(&mut self.fates);
-        self.step(now, number, |step| step.recover(|call| fates.remove(&call)));
+        self.step(now, number, |step| {
+            step.recover(|call| fates.remove(&call));
+            mail.into_iter().for_each(|mail| mail.open(step));
+        });
         self.fates = fates;
         Ok(())
     }
@@ -112,8 +179,38 @@ impl Core {
         if run.status.state != RunState::Queued {
             return run.is_halted();
         }
-        let started = &self.flows[&run.install.flow].started;
-        !started.is_empty() && started.iter().all(|ahead| self.runs[ahead].is_halted())
+        let Flow { started, row, .. } = &self.flows[&run.install.flow];
+        row.disabled.is_some()
+            || !started.is_empty() && started.iter().all(|ahead| self.runs[ahead].is_halted())
+    }
+
+    /// The lowest number of an unfinished run, or that of the next run.
+    pub fn oldest_run(&self) -> RunNumber {
+        self.runs.keys().next().copied().unwrap_or(self.last.run + 1)
+    }
+
+    pub(super) fn enrol(&mut self, run: Run) {
+        run.topics().for_each(|topic| *self.awaited.entry(topic).or_default() += 1);
+        let flow = self.flow_mut(run.install.flow);
+        match run.status.state {
+            RunState::Queued => flow.queued.insert(run.id.number),
+            _ => flow.started.insert(run.id.number),
+        };
+        self.runs.insert(run.id.number, run);
+    }
+
+    pub(super) fn post(&mut self, now: Now, number: RunNumber, mail: Mail) {
+        let Some(run) = self.runs.get_mut(&number) else { return };
+        let is_queued = self.flows[&run.install.flow].queued.contains(&number);
+        match (&mut run.life, mail) {
+            (_, Mail::Stop(end) | Mail::Abandon(end)) if is_queued => self.retire(now, number, end),
+            (Life::Live(_), mail) => drop(self.step(now, number, |step| mail.open(step))),
+            (Life::Loading(waiting), mail) => waiting.push(mail),
+            (Life::Dormant, mail) => {
+                run.life = Life::Loading(vec![mail]);
+                self.out.reads.push_back(Read::Journal(number));
+            }
+        }
     }
 
     /// Lets a run do what it can now, loading it only if there is something.
@@ -121,14 +218,14 @@ impl Core {
         let Some(run) = self.runs.get_mut(&number) else { return };
         match run.life {
             Life::Live(_) => drop(self.step(now, number, |_| {})),
-            Life::Loading => {}
+            Life::Loading(_) => {}
             Life::Dormant => {
                 let status = run.status;
                 let going = self.awake.pace(run.install.flow) == Pace::Going;
                 let alarm = Alarm { wall: status.wake_at, uptime: status.deadline.at() };
                 let mut booking = Booking::default();
                 if status.state != RunState::Waiting || going && alarm.has_rung(now) {
-                    run.life = Life::Loading;
+                    run.life = Life::Loading(Vec::new());
                     self.out.reads.push_back(Read::Journal(number));
                 } else {
                     booking.alarm.wall = status.wake_at.filter(|_| going);
@@ -160,7 +257,9 @@ impl Core {
         };
         let result = input(&mut step);
         if let Some(end) = step.advance() {
-            self.finish(now, number, end);
+            let flow = run.install.flow;
+            self.retire(now, number, end);
+            self.fill_slots(now, flow);
             return Some(result);
         }
         let (alarm, stopped) = (step.alarm(), step.is_stopped());
@@ -193,17 +292,24 @@ impl Core {
         }
     }
 
-    fn finish(&mut self, now: Now, number: RunNumber, end: End) {
+    /// Records the end of a run that has nothing open.
+    pub(super) fn retire(&mut self, now: Now, number: RunNumber, end: End) {
         let mut run = self.runs.remove(&number).expect("the run is unfinished");
         self.alarms.rebook(number, &mut run.booking, Booking::default());
+        for topic in run.topics() {
+            if let btree_map::Entry::Occupied(mut count) = self.awaited.entry(topic) {
+                *count.get_mut() -= 1;
+                if *count.get() == 0 {
+                    count.remove();
+                }
+            }
+        }
+        let flow = self.flow_mut(run.install.flow);
+        flow.started.remove(&number);
+        flow.queued.remove(&number);
+        self.count_end(now, run.install.flow, run.id, &end);
+        self.drop_old_state(run.install.flow);
         self.out.changes.push(Change::RunEnded { run: number, end, at: now.wall });
         self.out.effects.push(Effect::Ended(number));
-        let flow = run.install.flow;
-        self.flow_mut(flow).started.remove(&number);
-        self.fill_slots(now, flow);
-        // Under a version with less concurrency no slot comes free, and only halted runs may be left.
-        if self.flows[&flow].queued.first().is_some_and(|&next| self.is_at_rest(next)) {
-            self.out.effects.push(Effect::Halted);
-        }
     }
 }

@@ -3,8 +3,7 @@
 //! Each object lists the fields it reads, then those it refuses by name. To support one, move its
 //! name to the first list and read it.
 
-use super::{DigestGrant, Limits, Manifest, Trigger, is_agent_name, net};
-use crate::calls::DigestAction;
+use super::{Limits, Manifest, agents, is_agent_name, net, trigger};
 use crate::duration;
 use crate::shape::{Node, Object, Problem};
 
@@ -25,6 +24,12 @@ const FIELDS: &[&str] = &[
     "concurrency",
     "deadline",
     "limits",
+    "audience",
+    "facts",
+    "state_epoch",
+    "placement",
+    "waits",
+    "ask",
 ];
 
 const UNSUPPORTED: &[&str] = &[
@@ -34,18 +39,12 @@ const UNSUPPORTED: &[&str] = &[
     "for_target",
     "max_targets",
     "private_content_providers",
-    "audience",
     "ops",
-    "facts",
     "llm",
     "model_cost_usd",
     "secrets",
-    "state_epoch",
-    "placement",
     "params",
     "template",
-    "waits",
-    "ask",
     "imports",
 ];
 
@@ -58,6 +57,9 @@ pub(super) fn manifest(node: Node) -> Result<Manifest, Problem> {
         return Err(format.expected("1, the only format that this build reads"));
     }
     let fs = fields.section("fs", &["read", "write"], &[])?;
+    let audience = fields.optional("audience", agents::audience)?;
+    let audience = audience.as_ref();
+    let (digests, notice_max) = agents::sinks(&fields, audience)?;
     Ok(Manifest {
         id: id(fields.required("id")?)?,
         version: fields.required("version")?.integer(1..=u32::MAX)?,
@@ -65,9 +67,17 @@ pub(super) fn manifest(node: Node) -> Result<Manifest, Problem> {
         title: fields.optional("title", |node| prose(node, 80))?,
         explanation: fields.optional("explanation", |node| prose(node, 1_500))?,
         changes: fields.optional("changes", |node| prose(node, 600))?,
-        trigger: trigger(fields.required("trigger")?)?,
-        digests: sinks(&fields)?,
-        status: fields.list("status", agent)?,
+        trigger: trigger::trigger(fields.required("trigger")?)?,
+        digests,
+        status: fields.list("status", |node| agents::recipients(node, audience))?,
+        notice_max,
+        facts: fields.optional("facts", |node| agents::facts(node, audience))?.unwrap_or_default(),
+        waits: fields.list("waits", trigger::wait)?,
+        ask: fields.optional("ask", Node::boolean)?.unwrap_or(false),
+        state_epoch: fields
+            .optional("state_epoch", |node| node.integer(1..=u32::MAX))?
+            .unwrap_or(1),
+        placement: fields.optional("placement", placement)?,
         fs_read: fs.list("read", root)?,
         fs_write: fs.list("write", root)?,
         git_read: fields.section("git", &["read"], &[])?.list("read", root)?,
@@ -117,32 +127,10 @@ fn prose(node: Node, max_characters: usize) -> Result<String, Problem> {
     Ok(text)
 }
 
-fn trigger(node: Node) -> Result<Trigger, Problem> {
-    let kinds = node.object(&["manual"], &["schedule", "events"])?;
-    kinds.get("manual").ok_or_else(|| node.expected(r#"{"manual": {}}"#))?.object(&[], &[])?;
-    Ok(Trigger::Manual)
-}
-
-fn sinks(fields: &Object) -> Result<Vec<DigestGrant>, Problem> {
-    let mut digests: Vec<DigestGrant> = Vec::new();
-    for node in fields.list("sinks", Ok)? {
-        if let Some(kind) = node.entries()?.iter().find(|entry| entry.name == "kind") {
-            return Err(match kind.value.string()?.as_str() {
-                name @ ("notice" | "wait" | "room") => {
-                    kind.value.unsupported(&format!("a `{name}` sink"))
-                }
-                _ => kind.value.problem("unknown kind; a digest sink is {agent, digest_max}"),
-            });
-        }
-        let sink = node.object(&["agent", "digest_max"], &["break_through", "status_group"])?;
-        let agent = agent(sink.required("agent")?)?;
-        if digests.iter().any(|earlier| earlier.agent == agent) {
-            return Err(node.problem(format!("agent `{agent}` already has a sink; keep only one")));
-        }
-        let digest_max = sink.required("digest_max")?.choice(&DigestAction::NAMED)?;
-        digests.push(DigestGrant { agent, digest_max });
-    }
-    Ok(digests)
+fn placement(node: Node) -> Result<String, Problem> {
+    let text = node.string()?;
+    let name = text.strip_prefix("machine:").filter(|name| is_agent_name(name));
+    name.map(str::to_owned).ok_or_else(|| node.expected("`machine:` and a node's name"))
 }
 
 /// A string that is not one of the placeholders of packages, templates and audiences.
@@ -152,12 +140,6 @@ pub(super) fn literal(node: Node) -> Result<String, Problem> {
         return Err(node.unsupported(&format!("`{text}`")));
     }
     Ok(text)
-}
-
-fn agent(node: Node) -> Result<String, Problem> {
-    Some(literal(node)?).filter(|name| is_agent_name(name)).ok_or_else(|| {
-        node.expected("an agent's name: 1 to 128 ASCII letters, digits, `-`, `_` and `.`")
-    })
 }
 
 fn root(node: Node) -> Result<String, Problem> {
@@ -174,7 +156,7 @@ fn root(node: Node) -> Result<String, Problem> {
     Ok(path)
 }
 
-fn duration_up_to(node: Node, max_ms: u64) -> Result<u64, Problem> {
+pub(super) fn duration_up_to(node: Node, max_ms: u64) -> Result<u64, Problem> {
     Some(node.duration_ms()?)
         .filter(|ms| (1..=max_ms).contains(ms))
         .ok_or_else(|| node.expected(format!("a duration from 1s to {}", duration::format(max_ms))))
@@ -182,11 +164,13 @@ fn duration_up_to(node: Node, max_ms: u64) -> Result<u64, Problem> {
 
 fn limits(fields: &Object) -> Result<Limits, Problem> {
     let limits =
-        fields.section("limits", &["calls_per_run", "cpu", "memory_mb"], &["runs_per_minute"])?;
+        fields.section("limits", &["runs_per_minute", "calls_per_run", "cpu", "memory_mb"], &[])?;
+    let runs = limits.optional("runs_per_minute", |node| node.integer(1..=10_000_000))?;
     let calls_per_run = limits.optional("calls_per_run", |node| node.integer(1..=1_000_000))?;
     let cpu_ms = limits.optional("cpu", |node| duration_up_to(node, MAX_CPU_MS))?;
     let memory_mb = limits.optional("memory_mb", |node| node.integer(1..=1_024))?;
     Ok(Limits {
+        runs_per_minute: runs.unwrap_or(Limits::DEFAULT.runs_per_minute),
         calls_per_run: calls_per_run.unwrap_or(Limits::DEFAULT.calls_per_run),
         cpu_ms: cpu_ms.unwrap_or(Limits::DEFAULT.cpu_ms),
         memory_mb: memory_mb.unwrap_or(Limits::DEFAULT.memory_mb),

@@ -1,20 +1,25 @@
 //! The manifest: what a flow asks to be allowed.
 
+mod agents;
 mod binding;
 mod decode;
 mod error;
 mod net;
 #[cfg(test)]
 mod tests;
+mod trigger;
 
 use std::sync::Arc;
 
+pub use agents::{Agents, DigestGrant, FactsGrant, Severity};
 pub use binding::{Binding, Root};
 pub use error::ManifestError;
 pub use net::{NetGrant, Reach, is_read};
 pub(crate) use net::{header_name, method};
+pub(crate) use trigger::filter;
+pub use trigger::{Subscription, Trigger};
 
-use crate::calls::DigestAction;
+use crate::event::Filter;
 use crate::shape::Node;
 
 /// A decoded, valid manifest.
@@ -29,7 +34,15 @@ pub struct Manifest {
     pub trigger: Trigger,
     pub digests: Vec<DigestGrant>,
     /// Agents whose status line the flow may set.
-    pub status: Vec<String>,
+    pub status: Vec<Agents>,
+    pub notice_max: Option<Severity>,
+    pub facts: FactsGrant,
+    /// Events that a run may wait for.
+    pub waits: Vec<Filter>,
+    pub ask: bool,
+    pub state_epoch: u32,
+    /// The node that runs it.
+    pub placement: Option<String>,
     /// Roots and repositories as written. A [`Binding`] has them resolved.
     pub fs_read: Vec<String>,
     pub fs_write: Vec<String>,
@@ -41,25 +54,16 @@ pub struct Manifest {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Trigger {
-    Manual,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct DigestGrant {
-    pub agent: String,
-    pub digest_max: DigestAction,
-}
-
-#[derive(Debug, Clone, PartialEq)]
 pub struct Limits {
+    pub runs_per_minute: u32,
     pub calls_per_run: u32,
     pub cpu_ms: u64,
     pub memory_mb: u32,
 }
 
 impl Limits {
-    pub const DEFAULT: Limits = Limits { calls_per_run: 10_000, cpu_ms: 10_000, memory_mb: 64 };
+    pub const DEFAULT: Limits =
+        Limits { runs_per_minute: 60, calls_per_run: 10_000, cpu_ms: 10_000, memory_mb: 64 };
 }
 
 impl Manifest {
@@ -75,6 +79,15 @@ impl Manifest {
         error::check_syntax(document)?;
         decode::manifest(Node::root(document))
             .map_err(|problem| ManifestError::locate(document, problem))
+    }
+
+    /// The agents that it names outright, and not through an audience.
+    pub fn named_agents(&self) -> impl Iterator<Item = &str> {
+        let sinks = self.digests.iter().map(|grant| &grant.agents);
+        sinks.chain(&self.status).chain(&self.facts.targets).filter_map(|agents| match agents {
+            Agents::Named(name) => Some(name.as_str()),
+            Agents::Audience(_) | Agents::All => None,
+        })
     }
 
     /// The same text with another version number. Text without a version comes back unchanged.

@@ -18,7 +18,10 @@ fn net(grants: Value) -> Value {
 fn absent_fields_grant_nothing_and_take_their_defaults() {
     let manifest = Manifest::parse(LEAST).unwrap();
     assert_eq!((manifest.concurrency, manifest.deadline_ms), (1, 600_000));
-    assert_eq!(manifest.limits, Limits { calls_per_run: 10_000, cpu_ms: 10_000, memory_mb: 64 });
+    assert_eq!(
+        manifest.limits,
+        Limits { runs_per_minute: 60, calls_per_run: 10_000, cpu_ms: 10_000, memory_mb: 64 }
+    );
     assert!(manifest.net.is_empty() && manifest.digests.is_empty() && manifest.status.is_empty());
     assert_eq!(manifest.bind(None, |path| panic!("resolved {path}")), Ok(Binding::default()));
 }
@@ -69,16 +72,60 @@ fn a_refusal_names_the_field_and_the_cause() {
     for (fields, field, cause) in [
         (json!({"fs": {"raed": []}}), "fs.raed", "nearest valid name is `read`"),
         (json!({"llm": {}}), "llm", "not supported by this build"),
-        (json!({"limits": {"runs_per_minute": 1}}), "limits.runs_per_minute", "not supported"),
-        (json!({"trigger": {"schedule": {}}}), "trigger.schedule", "not supported"),
+        (json!({"limits": {"runs_per_minute": 0}}), "limits.runs_per_minute", "from 1 to"),
+        (json!({"trigger": {"schedule": {}}}), "trigger.schedule", "exactly one of `cron`"),
         (json!({"trigger": {}}), "trigger", "manual"),
         (json!({"trigger": {"manual": {"a": 1}}}), "trigger.manual.a", "takes none"),
-        (json!({"sinks": [{"kind": "notice"}]}), "sinks[0].kind", "`notice` sink is not supported"),
+        (json!({"sinks": [{"kind": "room"}]}), "sinks[0].kind", "`room` sink is not supported"),
         (json!({"sinks": [{"kind": "x"}]}), "sinks[0].kind", "unknown kind"),
         (json!({"sinks": [{"agent": "a"}]}), "sinks[0]", "`digest_max` is missing"),
         (json!({"sinks": [sink, sink]}), "sinks[1]", "already has a sink"),
         (json!({"status": ["$self"]}), "status[0]", "not supported"),
-        (json!({"status": ["$audience"]}), "status[0]", "not supported"),
+        (json!({"status": ["$audience"]}), "status[0]", "needs the field `audience`"),
+        (
+            json!({"audience": {"kind": "global"}, "status": ["a"]}),
+            "status[0]",
+            "since the flow has an audience",
+        ),
+        (json!({"audience": {"kind": "workspace", "id": "w"}}), "audience.kind", "only in a fleet"),
+        (
+            json!({"audience": {"kind": "global"}, "facts": {"targets": ["$audience"], "text": true}}),
+            "facts.targets[0]",
+            "no `text`",
+        ),
+        (json!({"placement": "studio"}), "placement", "`machine:`"),
+        (json!({"trigger": {"events": []}}), "trigger.events", "at least one"),
+        (
+            json!({"trigger": {"events": [{"module": "m", "name": "n"}]}}),
+            "trigger.events[0]",
+            "`version` is missing",
+        ),
+        (json!({"trigger": {"manual": {}, "events": []}}), "trigger", "exactly one"),
+        (
+            json!({"trigger": {"schedule": {"cron": "0 0 30 2 *"}}}),
+            "trigger.schedule.cron",
+            "never fires",
+        ),
+        (
+            json!({"trigger": {"schedule": {"cron": "* * * * * *"}}}),
+            "trigger.schedule.cron",
+            "five fields",
+        ),
+        (
+            json!({"trigger": {"schedule": {"cron": "* * * * *", "tz": "Mars"}}}),
+            "trigger.schedule.tz",
+            "IANA",
+        ),
+        (
+            json!({"trigger": {"schedule": {"interval": "0s"}}}),
+            "trigger.schedule.interval",
+            "from 1s",
+        ),
+        (
+            json!({"trigger": {"schedule": {"interval": "1s", "each_cap": 11}}}),
+            "trigger.schedule.each_cap",
+            "1 to 10",
+        ),
         (json!({"status": "a"}), "status", "an array"),
         (json!({"git": {"read": ["$params.repo"]}}), "git.read[0]", "not supported"),
         (json!({"fs": {"read": ["/", "notes"]}}), "fs.read[1]", "starts with"),

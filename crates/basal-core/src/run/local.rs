@@ -1,30 +1,40 @@
 //! Calls that the core answers itself. Each effect commits with its journal entry.
 
-use serde_json::json;
+use serde_json::{Map, json};
 
 use super::Step;
-use crate::calls::{Class, Kv, Local};
+use crate::calls::{Class, Kv, Local, Notice};
 use crate::journal::{Call, Phase};
-use crate::{Change, Failure, InboxItem, Json, KvCall, Read};
+use crate::{
+    Announcement, Change, Failure, InboxItem, Json, KvSpace, LocalCall, Outcome, Read, StatusLine,
+    Topic,
+};
 
-/// What the store holds for a [`KvCall`].
+/// What the store holds for a [`LocalCall`].
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct KvFound {
-    /// The value under the call's key, unless it has expired.
+pub struct Found {
+    /// The value under the key of a `kv` call or a notice, unless it has expired.
     pub value: Option<Json>,
     /// For a list, the keys with its prefix, in order. The store may stop once they pass
     /// [`Json::MAX_BYTES`].
     pub keys: Vec<String>,
+    /// For facts.
+    pub unread: u64,
+    pub statuses: Vec<StatusLine>,
 }
 
 impl Step<'_> {
     pub(super) fn issue_local(&mut self, call: Call, local: Local) {
-        let flow_id = || self.install.grants.manifest.id.clone();
-        let (change, disposition) = match local {
-            Local::Kv(op) => {
+        let (flow_id, at) = (&self.install.grants.manifest.id, self.now.wall);
+        let disposition = match local {
+            Local::Kv(_) | Local::Notice { .. } | Local::Facts { .. } => {
+                let space = match local {
+                    Local::Kv(_) => self.install.kv(),
+                    _ => KvSpace::notices(self.install.flow),
+                };
                 let position = self.intend(call, Class::Local, Phase::Local);
-                let call = KvCall { run: self.id.number, position, space: self.install.kv(), op };
-                return self.out.reads.push_back(Read::Kv(call));
+                let call = LocalCall { run: self.id.number, position, space, local };
+                return self.out.reads.push_back(Read::Local(call));
             }
             Local::Sleep { ms } if ms >= self.status.deadline.left_ms(self.now.uptime) => {
                 let message = format!(
@@ -34,38 +44,52 @@ impl Step<'_> {
                 return self.refuse(call, Failure::new("invalid_arguments", message));
             }
             Local::Sleep { ms } | Local::Timer { ms } => {
-                let due = self.now.wall.saturating_add_unsigned(ms);
-                self.intend(call, Class::Local, Phase::Timer { due });
+                self.intend(call, Class::Local, Phase::Timer { due: self.after(ms) });
                 return;
             }
+            Local::Wait { filter, timeout_ms } => return self.wait(call, filter, timeout_ms),
+            Local::Ask { question, timeout_ms } => return self.ask(call, question, timeout_ms),
             Local::Digest(digest) => {
-                let item = InboxItem {
-                    flow_id: flow_id(),
-                    run_id: self.id,
-                    action: digest.action,
-                    item: digest.item,
-                    at: self.now.wall,
-                };
-                let (agent, replace_key) = (digest.agent, digest.replace_key);
-                (Change::ItemPosted { agent, item, replace_key }, "stored")
+                let (flow_id, action, item) = (flow_id.clone(), digest.action, digest.item);
+                let item = InboxItem { flow_id, run_id: self.id, action, item, at };
+                self.out.post(digest.agent, item, digest.replace_key);
+                "stored"
             }
             Local::Status { agent, text } => {
-                let at = self.now.wall;
-                (Change::StatusSet { agent, flow_id: flow_id(), text, at }, "published")
+                let line = StatusLine { flow_id: flow_id.clone(), text, at };
+                self.out.changes.push(Change::StatusSet { agent, line });
+                "published"
             }
         };
         let position = self.intend(call, Class::Local, Phase::Local);
-        self.out.changes.push(change);
         self.settle(position, Ok(Json::of(&json!({ "disposition": disposition }))));
     }
 
-    pub fn kv_read(&mut self, KvCall { position, space, op, .. }: KvCall, found: KvFound) {
+    pub fn local_read(
+        &mut self,
+        LocalCall { position, space, local, .. }: LocalCall,
+        found: Found,
+    ) {
+        let outcome = match local {
+            Local::Kv(op) => self.kv(space, op, found),
+            Local::Notice { key, notice } => Ok(self.notice(space, key, notice, found.value)),
+            Local::Facts { agent, groups, text } => Ok(self.facts(&agent, &groups, text, found)),
+            _ => unreachable!("no other call reads the store"),
+        };
+        self.settle(position, outcome);
+    }
+
+    pub(super) fn after(&self, ms: u64) -> i64 {
+        self.now.wall.saturating_add_unsigned(ms)
+    }
+
+    fn kv(&mut self, space: KvSpace, op: Kv, found: Found) -> Outcome {
         let existed = found.value.is_some();
-        let outcome = match op {
+        match op {
             Kv::Get { .. } => Ok(found.value.unwrap_or_else(Json::null)),
             Kv::Set { if_absent: true, .. } if existed => Ok(Json::of(&false)),
             Kv::Set { key, value, ttl_ms, .. } => {
-                let expires_at = ttl_ms.map(|ttl| self.now.wall.saturating_add_unsigned(ttl));
+                let expires_at = ttl_ms.map(|ttl| self.after(ttl));
                 self.out.changes.push(Change::KvSet { space, key, value, expires_at });
                 Ok(Json::of(&true))
             }
@@ -77,7 +101,57 @@ impl Step<'_> {
                 keys if keys.text().len() <= Json::MAX_BYTES => Ok(keys),
                 _ => Err(Failure::new("too_large", "the keys pass 8 MiB; list a longer prefix")),
             },
+        }
+    }
+
+    /// The person hears of a notice when it opens, changes or is resolved, and not each time that a
+    /// flow repeats it.
+    fn notice(
+        &mut self,
+        space: KvSpace,
+        key: String,
+        notice: Option<Notice>,
+        open: Option<Json>,
+    ) -> Json {
+        let (title, body, outcome) = match (notice, open) {
+            (Some(notice), open) if open != Some(Json::of(&notice)) => {
+                let value = Json::of(&notice);
+                self.out.changes.push(Change::KvSet { space, key, value, expires_at: None });
+                (notice.title, notice.body, "sent")
+            }
+            (None, Some(open)) => {
+                self.out.changes.push(Change::KvDeleted { space, key });
+                let title = open.read::<Notice>().map(|it| it.title).unwrap_or_default();
+                (format!("Resolved: {title}"), String::new(), "resolved")
+            }
+            _ => return Json::of(&json!({"outcome": "unchanged"})),
         };
-        self.settle(position, outcome);
+        self.out.announce(Announcement { body, ..self.announcement(Topic::Notice, title) });
+        Json::of(&json!({ "outcome": outcome }))
+    }
+
+    fn facts(&self, agent: &str, groups: &[&str], text: bool, found: Found) -> Json {
+        let now = self.now.wall;
+        let leaf = |value, privacy| {
+            json!({
+                "value": value, "status": "ok", "as_of": now, "observed_at": now,
+                "privacy": privacy, "source": "basal",
+            })
+        };
+        let mut facts = json!({"agent_id": agent, "as_of": now});
+        for &group in groups {
+            facts[group] = match group {
+                "identity" => json!({"name": leaf(json!(agent), "public")}),
+                "attention" => json!({"unread_items": leaf(json!(found.unread), "public")}),
+                "activity" if text => json!({"status_lines": leaf(json!(found.statuses), "text")}),
+                _ => Map::new().into(),
+            };
+        }
+        Json::of(&facts)
+    }
+
+    pub(super) fn announcement(&self, kind: Topic, title: String) -> Announcement {
+        let about = Announcement::new(self.now, kind, &self.install.grants.manifest.id, title);
+        Announcement { run_id: Some(self.id), ..about }
     }
 }

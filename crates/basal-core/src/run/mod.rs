@@ -7,14 +7,17 @@ mod flights;
 mod local;
 mod remote;
 mod script;
+mod waits;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use local::KvFound;
+pub use local::Found;
 pub(crate) use remote::not_unknown;
 pub use remote::{Fate, Verdict};
 pub use script::Report;
 
+use crate::event::Filter;
 use crate::journal::{End, Entry, Journal, OutOfOrder, Phase, Record};
 use crate::time::earlier;
 use crate::{
@@ -32,6 +35,8 @@ pub(crate) struct Live {
     history: Option<History>,
     flights: Flights,
     script: Script,
+    /// For each filter, the number up to which no event is left for it.
+    searched: BTreeMap<Filter, u64>,
 }
 
 impl Live {
@@ -40,11 +45,16 @@ impl Live {
         entries.iter().try_for_each(|entry| journal.apply(entry))?;
         // A run is stored as waiting only once its script has seen every outcome.
         let script = Script::Absent { has_mail: state != RunState::Waiting };
-        Ok(Live { journal, history: History::of(entries), flights: Flights::default(), script })
+        let (flights, searched) = Default::default();
+        Ok(Live { journal, history: History::of(entries), flights, script, searched })
     }
 
     pub fn is_halted(&self) -> bool {
         !self.journal.unknown.is_empty() && !self.flights.any_flying()
+    }
+
+    pub fn has_taken(&self, event: u64) -> bool {
+        self.journal.taken.contains(&event)
     }
 
     /// Until when a waiting run keeps its activation.
@@ -131,7 +141,7 @@ impl Step<'_> {
             return;
         }
         self.release();
-        while let Some((_, position)) = self.live.journal.next_timer() {
+        while let Some(&position) = self.live.journal.waiting.first() {
             self.record(Record::Cancelled { position });
         }
         self.cancel_queries();
@@ -141,6 +151,19 @@ impl Step<'_> {
         } else {
             self.record(Record::Ending(end));
         }
+    }
+
+    /// Ends the run now, and asks nobody about its open calls. One that may have left fails with
+    /// `outcome_unknown`.
+    pub fn abandon(&mut self, end: End) {
+        self.end(end.clone());
+        self.launch();
+        while let Some((&position, _)) = self.live.journal.open.first_key_value() {
+            self.live.flights.take(position);
+            let error = Failure::new("outcome_unknown", "the run ended before this was settled");
+            self.record(Record::Outcome { position, outcome: Err(error) });
+        }
+        self.live.journal.end = Some(end);
     }
 
     fn state(&self) -> RunState {
@@ -155,7 +178,7 @@ impl Step<'_> {
     }
 
     fn only_waits(&self) -> bool {
-        self.live.journal.open.len() == self.live.journal.timers.len()
+        self.live.journal.open.len() == self.live.journal.waiting.len()
     }
 
     fn may_begin(&self) -> bool {
@@ -163,6 +186,12 @@ impl Step<'_> {
     }
 
     fn record(&mut self, record: Record) {
+        if let Record::Outcome { position, .. }
+        | Record::Cancelled { position }
+        | Record::NotApplied { position } = record
+        {
+            self.leave(position);
+        }
         let entry = Entry { at: self.now.wall.max(self.live.journal.last_at), record };
         self.live.journal.apply(&entry).expect("the core records only what can follow");
         if let Some(history) = &mut self.live.history {

@@ -5,7 +5,7 @@ use super::Step;
 use super::flights::{Flight, Leg};
 use crate::calls::{Action, Class, Dispatch, Remote, Reply, authorize};
 use crate::journal::{Call, Phase, Record};
-use crate::{CallId, Card, Change, Effect, Failure, Json, Position, Subject};
+use crate::{CallId, Effect, Failure, Json, Position, Subject, Topic};
 
 /// How long a receiver is trusted to remember a key.
 const KEY_LIFE_MS: u64 = 3_600_000;
@@ -58,7 +58,7 @@ impl Step<'_> {
             let in_doubt = match self.live.journal.open[&position].phase {
                 Phase::Held => false,
                 Phase::Sent | Phase::Staged => true,
-                Phase::Local | Phase::Timer { .. } | Phase::Unknown { .. } => continue,
+                _ => continue,
             };
             let Some(remote) = self.rebuild(position) else { continue };
             let flight = Flight::new(remote, in_doubt);
@@ -141,7 +141,6 @@ impl Step<'_> {
             );
             return Err(Failure::new("stale", message));
         }
-        self.out.changes.push(Change::CardClosed { card_id: card_id(call) });
         match verdict {
             Verdict::Applied(result) => self.settle(position, Ok(result)),
             Verdict::Fail => {
@@ -260,12 +259,12 @@ impl Step<'_> {
         self.move_to(position, Phase::Unknown { reason: reason.to_owned() });
         let call = self.call_id(position);
         let op = self.live.journal.open[&position].call.op.to_string();
-        self.out.changes.push(Change::CardRaised(Card {
-            id: card_id(call),
-            flow: self.install.flow,
-            raised_at: self.now.wall,
-            subject: Subject::Reconcile { call, op, reason: reason.to_owned() },
-        }));
+        // One crash can leave many calls unknown, and the operator needs to hear once.
+        let title = format!("Run {} needs you: a call may or may not have happened", self.id);
+        let told =
+            (self.live.journal.unknown.len() == 1).then(|| self.announcement(Topic::Card, title));
+        let subject = Subject::Reconcile { call, op, reason: reason.to_owned() };
+        self.out.raise(card_id(call), self.install.flow, subject, told, self.now);
     }
 
     /// Checks a journaled call against the manifest again, to get its request back. A later build
@@ -285,12 +284,12 @@ impl Step<'_> {
         None
     }
 
-    fn call_id(&self, position: Position) -> CallId {
+    pub(super) fn call_id(&self, position: Position) -> CallId {
         CallId { run: self.id, position, attempt: self.live.journal.open[&position].attempt }
     }
 }
 
-fn card_id(call: CallId) -> String {
+pub(super) fn card_id(call: CallId) -> String {
     format!("{}-{}", call.run.key(call.position), call.attempt)
 }
 

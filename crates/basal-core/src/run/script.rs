@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::Step;
 use crate::calls::{Action, Class, authorize};
-use crate::journal::{Call, End, Entry, NoteKind, Phase, Record};
+use crate::journal::{Call, End, Entry, NoteKind, OpenCall, Phase, Record};
 use crate::{Activation, ActivationId, Delivery, Failure, Json, Order, Position, Read};
 
 /// A replay loads the whole journal, so a journal has a size.
@@ -206,8 +206,12 @@ impl Step<'_> {
                 let journal = &self.live.journal;
                 let linger = LINGER_MS + LINGER_MS_PER_CALL * u64::from(journal.calls);
                 let until = *active.lingers_until.get_or_insert(self.now.uptime + linger);
+                // An event or an answer can come at any moment, and a timer only at its time.
+                let is_timer = |open: &OpenCall| matches!(open.phase, Phase::Timer { .. });
                 let wait = journal.next_timer().map(|(due, _)| due.abs_diff(self.now.wall));
-                if until <= self.now.uptime || wait.is_some_and(|wait| wait > linger) {
+                let is_long =
+                    wait.is_some_and(|wait| wait > linger) && journal.open.values().all(is_timer);
+                if until <= self.now.uptime || is_long {
                     self.release();
                 }
             }

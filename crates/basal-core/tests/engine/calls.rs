@@ -94,7 +94,7 @@ fn a_silent_host_is_given_up_on_and_its_late_reply_ignored() {
     rig.pass(limit - 1);
     assert_eq!(rig.state(run), Running);
     rig.pass(1);
-    assert_eq!(rig.effects, [Effect::Abandon(first(run, 0)), Effect::Halted]);
+    assert_eq!(rig.effects, [Effect::Abandon(first(run, 0)), Effect::News, Effect::Halted]);
     rig.reply(run, 0, done(json!(1)));
     assert_eq!(rig.state(run), NeedsReconcile);
 

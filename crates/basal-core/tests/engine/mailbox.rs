@@ -151,11 +151,8 @@ fn a_short_wait_keeps_its_activation_until_it_has_lingered_long_enough() {
 
 #[test]
 fn only_so_many_waiting_runs_keep_an_activation() {
-    let mut rig = Rig::with(json!({"concurrency": 1024}));
-    let other = rig.submission(json!({"id": "g"}), "");
-    let hash = other.code.hash.clone();
-    rig.install(Submission { earlier: vec![], ..other }).unwrap();
-    rig.input(|core, now| core.approve(now, "g", &hash, None)).unwrap();
+    let mut rig = Rig::with(json!({"concurrency": 1024, "limits": {"runs_per_minute": 1024}}));
+    rig.deploy(json!({"id": "g"}));
     for flow in [1; 1024].into_iter().chain([2]) {
         let admission = Admission { flow, ..rig.admission() };
         rig.input(|core, now| core.admit(now, admission)).unwrap();

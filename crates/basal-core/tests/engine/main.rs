@@ -3,7 +3,10 @@
 mod admission;
 mod approval;
 mod calls;
+mod events;
 mod journal;
+mod lifecycle;
 mod mailbox;
 mod recovery;
 mod rig;
+mod schedules;

@@ -19,9 +19,9 @@ fn queries_and_keyed_calls_are_sent_again_as_they_were() {
 #[test]
 fn a_mutation_in_flight_at_a_crash_goes_to_the_operator_once() {
     let (mut rig, run, _) = Rig::after([mutation()]);
-    for _ in 0..2 {
+    for effects in [&[Effect::News, Effect::Halted][..], &[Effect::Halted]] {
         rig.restart();
-        assert_eq!((&rig.effects[..], rig.orders.len()), (&[Effect::Halted][..], 0));
+        assert_eq!((&rig.effects[..], rig.orders.len()), (effects, 0));
         assert_eq!((rig.state(run), rig.cards().len()), (NeedsReconcile, 1));
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::mem;
 
-use basal_core::calls::{Dispatch, Grants, Kv, Reply};
+use basal_core::calls::{Dispatch, Grants, Kv, Local, Reply};
 use basal_core::journal::{Call, End, Entry, Record};
 use basal_core::manifest::Manifest;
 use basal_core::*;
@@ -80,11 +80,16 @@ impl Rig {
     /// With the flow `f` approved. `fields` go over its manifest.
     pub fn with(fields: Value) -> Rig {
         let mut rig = Rig::empty();
-        let submission = rig.submission(fields, "");
-        let hash = submission.code.hash.clone();
-        rig.install(submission).unwrap();
-        rig.approve(&hash).unwrap();
+        rig.deploy(fields);
         rig
+    }
+
+    /// Installs and approves a version that is new.
+    pub fn deploy(&mut self, fields: Value) {
+        let submission = Submission { earlier: Vec::new(), ..self.submission(fields, "") };
+        let (id, hash) = (submission.grants.manifest.id.clone(), submission.code.hash.clone());
+        self.install(submission).unwrap();
+        self.input(|core, now| core.approve(now, &id, &hash, None)).unwrap();
     }
 
     /// With one run whose script is on its first turn.
@@ -151,7 +156,13 @@ impl Rig {
     }
 
     pub fn admission(&self) -> Admission {
-        Admission { flow: 1, trigger: json(json!("trigger")), key: None, known: None }
+        Admission {
+            flow: 1,
+            trigger: json(json!("trigger")),
+            key: None,
+            known: None,
+            source: Source::Hand,
+        }
     }
 
     pub fn admit(&mut self) -> RunId {
@@ -170,9 +181,24 @@ impl Rig {
                     self.read_at_entry.push(self.entries(run).len());
                     self.core.journal_read(self.now, run, &self.entries(run)).unwrap();
                 }
-                Some(Read::Kv(call)) => {
-                    let found = self.kv(&call.op);
-                    self.core.kv_read(self.now, call, found);
+                Some(Read::Local(call)) => {
+                    let found = self.find(call.space, &call.local);
+                    self.core.local_read(self.now, call, found);
+                }
+                Some(Read::Event(search)) => {
+                    let found = self.changes.iter().find_map(|change| match change {
+                        Change::EventKept { number, last_run, event } => {
+                            let is_new = *number > search.after && *last_run >= search.run;
+                            (is_new && self.core.may_take(&search, *number, event))
+                                .then(|| (*number, event.clone()))
+                        }
+                        _ => None,
+                    });
+                    self.core.event_read(self.now, search, found);
+                }
+                Some(Read::Receipt(admission)) => {
+                    let known = self.receipt(admission.flow, admission.key.as_ref().unwrap());
+                    drop(self.core.admit(self.now, Admission { known, ..admission }));
                 }
             }
         }
@@ -227,6 +253,7 @@ impl Rig {
                     snapshot.last.run = run.id.number;
                     runs.insert(run.id.number, *run);
                 }
+                Change::EventKept { number, .. } => snapshot.last.event = *number,
                 Change::RunMoved { run, status } => runs.get_mut(run).unwrap().status = *status,
                 Change::RunEnded { run, .. } => drop(runs.remove(run)),
                 _ => {}
@@ -286,6 +313,12 @@ impl Rig {
         self.entries(run.number).into_iter().map(|entry| entry.record).collect()
     }
 
+    pub fn calls(&self, run: RunId) -> Vec<Call> {
+        let call =
+            |record| if let Record::Intent { call, .. } = record { Some(call) } else { None };
+        self.records(run).into_iter().filter_map(call).collect()
+    }
+
     /// As the store has it.
     pub fn state(&self, id: RunId) -> RunState {
         let state = self.changes.iter().rev().find_map(|change| match change {
@@ -324,20 +357,37 @@ impl Rig {
         cards
     }
 
-    fn kv(&self, op: &Kv) -> KvFound {
+    pub fn receipt(&self, of: FlowNumber, wanted: &str) -> Option<RunId> {
+        self.changes.iter().find_map(|change| match change {
+            Change::KeyUsed { flow, key, run, .. } if *flow == of && key == wanted => Some(*run),
+            _ => None,
+        })
+    }
+
+    pub fn announced(&self) -> Vec<(Topic, String)> {
+        let told = |change: &Change| match change {
+            Change::Announced(told) => Some((told.kind, told.title.clone())),
+            _ => None,
+        };
+        // The first is the card of the flow's approval.
+        self.changes.iter().filter_map(told).skip(1).collect()
+    }
+
+    fn find(&self, within: KvSpace, local: &Local) -> Found {
         let mut all = BTreeMap::new();
         for change in &self.changes {
             match change {
-                Change::KvSet { key, value, .. } => drop(all.insert(key.clone(), value.clone())),
-                Change::KvDeleted { key, .. } => drop(all.remove(key)),
+                Change::KvSet { space, key, value, .. } if *space == within => {
+                    drop(all.insert(key.clone(), value.clone()))
+                }
+                Change::KvDeleted { space, key } if *space == within => drop(all.remove(key)),
                 _ => {}
             }
         }
-        match op {
-            Kv::Get { key } | Kv::Set { key, .. } | Kv::Delete { key } => {
-                KvFound { value: all.remove(key), keys: Vec::new() }
-            }
-            Kv::List { .. } => KvFound { value: None, keys: all.into_keys().collect() },
+        match local {
+            Local::Kv(Kv::Get { key } | Kv::Set { key, .. } | Kv::Delete { key })
+            | Local::Notice { key, .. } => Found { value: all.remove(key), ..Found::default() },
+            _ => Found { keys: all.into_keys().collect(), unread: 2, ..Found::default() },
         }
     }
 }

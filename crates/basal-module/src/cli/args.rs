@@ -50,6 +50,19 @@ pub enum Verb {
     Runs(Runs),
     /// Show a run's timeline
     Show { run: String },
+    /// Admit a run of an approved flow by hand
+    Trigger(Trigger),
+    /// Start a new run with an ended run's trigger, after showing the effects that it had
+    Rerun {
+        run: String,
+        /// Do not ask
+        #[arg(long, short)]
+        yes: bool,
+    },
+    /// Stop a run; its effects in flight still settle
+    Cancel { run: String },
+    #[command(flatten)]
+    Operate(super::operate::Verb),
     /// Settle a call whose outcome is unknown
     Reconcile(Reconcile),
     /// Show an agent's unread items, oldest first
@@ -58,6 +71,9 @@ pub enum Verb {
         /// Mark them as read
         #[arg(long)]
         ack: bool,
+        /// Wait until there is an item
+        #[arg(long)]
+        wait: bool,
     },
     /// Call any op
     Op {
@@ -90,6 +106,23 @@ pub struct Run {
     /// Approve without asking
     #[arg(long, short)]
     pub yes: bool,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Trigger {
+    pub flow: String,
+    /// What the script gets as `trigger`: JSON, or @FILE
+    #[arg(long, value_name = "JSON", value_parser = json, allow_negative_numbers = true)]
+    pub trigger: Option<Json>,
+    /// Run it for this due time, unless that has had its run
+    #[arg(long, value_name = "TIME", conflicts_with_all = ["trigger", "key"])]
+    pub due: Option<String>,
+    /// The same key is the same run
+    #[arg(long)]
+    pub key: Option<String>,
+    /// Wait until it ends or needs you
+    #[arg(long)]
+    pub wait: bool,
 }
 
 #[derive(Debug, clap::Args)]
@@ -131,7 +164,7 @@ pub fn no_params() -> Json {
     Json::of(&serde_json::Map::new())
 }
 
-fn json(argument: &str) -> Result<Json, String> {
+pub(super) fn json(argument: &str) -> Result<Json, String> {
     let text = match argument.strip_prefix('@') {
         Some(path) => std::fs::read_to_string(path).map_err(|error| error.to_string())?,
         None => argument.to_owned(),

@@ -38,7 +38,7 @@ pub async fn install_approved(
     args: &args::Install,
     yes: bool,
 ) -> Result<Result<String, Report>, Failure> {
-    let can_ask = io::stdin().is_terminal() && io::stderr().is_terminal();
+    let can_ask = can_ask();
     let installed = submit(client, args, yes || can_ask).await?;
     let InstallView { flow_id, version, .. } = &installed;
     match installed.state {
@@ -48,7 +48,7 @@ pub async fn install_approved(
             let message = format!("{flow_id}, version {version}, was rejected; --yes approves it");
             return Err(Failure::new("not_approved", message));
         }
-        InstallState::Stale => {
+        InstallState::Stale | InstallState::Revoked => {
             let message = format!(
                 "a version of {flow_id} above {version} is approved; raise `version` in the \
                  manifest, or pass --bump"
@@ -70,7 +70,9 @@ pub async fn install_approved(
     }
     let InstallView { flow_id, code_hash, card_id, .. } = installed;
     let approval = ApproveParams { flow_id, code_hash, card_id: Some(card_id) };
-    Ok(Ok(client.op::<Decision>("flow.approve", &approval).await?.flow_id))
+    let decision: Decision = client.op("flow.approve", &approval).await?;
+    warn_of_schedule(&decision);
+    Ok(Ok(decision.flow_id))
 }
 
 pub async fn approve(
@@ -105,7 +107,14 @@ async fn submit(
     Ok(installed)
 }
 
+fn warn_of_schedule(decision: &Decision) {
+    if decision.needs_daemon {
+        say("No daemon is running, and only `ck-basal serve` fires a schedule.");
+    }
+}
+
 fn decide(decision: Decision) -> Result<Report, Failure> {
+    warn_of_schedule(&decision);
     Ok(Report::new(&decision, decided(&decision.flow_id, decision.version, decision.state)))
 }
 
@@ -117,8 +126,12 @@ fn how_to_approve(InstallView { flow_id, code_hash, .. }: &InstallView) -> Strin
     format!("To approve it:\n  ck-basal approve {flow_id} --hash {code_hash}")
 }
 
+pub fn can_ask() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
 /// The end of input is no answer.
-async fn confirm(question: &'static str) -> Option<bool> {
+pub async fn confirm(question: &'static str) -> Option<bool> {
     let ask = move || {
         let mut answer = String::new();
         write!(io::stderr(), "{question}")?;

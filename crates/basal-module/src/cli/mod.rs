@@ -3,6 +3,7 @@
 mod args;
 mod flows;
 mod folder;
+mod operate;
 mod runs;
 mod show;
 
@@ -113,7 +114,11 @@ async fn perform(client: &Client, verb: Verb) -> Result<Report, Failure> {
         Verb::Runs(args) => runs::list(client, args).await,
         Verb::Show { run } => runs::show(client, run).await,
         Verb::Reconcile(args) => runs::reconcile(client, args).await,
-        Verb::Inbox { agent, ack } => runs::inbox(client, agent, ack).await,
+        Verb::Trigger(args) => runs::trigger(client, args).await,
+        Verb::Rerun { run, yes } => runs::rerun(client, run, yes).await,
+        Verb::Cancel { run } => runs::cancel(client, run).await,
+        Verb::Operate(verb) => operate::perform(client, verb).await,
+        Verb::Inbox { agent, ack, wait } => runs::inbox(client, agent, ack, wait).await,
         Verb::Op { name, params } => {
             let result: Json = client.op(&name, &params.unwrap_or_else(args::no_params)).await?;
             Ok(Report::new(&result, show::value(&result)))

@@ -2,10 +2,12 @@
 
 use basal_core::{Failure, InboxItem, RunState};
 use basal_runtime::ops::inbox::{AgentParams, ReadParams};
-use basal_runtime::ops::runs::{ListParams, ReconcileParams, RunParams, Settlement, TriggerParams};
+use basal_runtime::ops::runs::{
+    ListParams, ReconcileParams, RerunParams, RunParams, Settlement, TriggerParams,
+};
 use basal_runtime::views::RunView;
 
-use super::{Exit, Report, args, flows, say, show};
+use super::{Exit, Report, args, flows, operate, say, show};
 use crate::client::Client;
 
 pub async fn run(client: &Client, args: args::Run) -> Result<Report, Failure> {
@@ -14,12 +16,48 @@ pub async fn run(client: &Client, args: args::Run) -> Result<Report, Failure> {
         Err(report) => return Ok(report),
     };
     let (trigger, key) = (args.trigger, args.key);
-    let params = TriggerParams { flow_id, trigger, key, join: true, wait: true };
+    let params = TriggerParams { flow_id, trigger, due: None, key, join: true, wait: true };
+    rested(client, client.op("flow.trigger", &params).await?).await
+}
+
+pub async fn trigger(client: &Client, args: args::Trigger) -> Result<Report, Failure> {
+    let args::Trigger { flow: flow_id, trigger, due, key, wait } = args;
+    let params = TriggerParams { flow_id, trigger, due, key, join: false, wait };
     let run: RunView = client.op("flow.trigger", &params).await?;
+    if wait {
+        return rested(client, run).await;
+    }
+    if !run.state.has_ended() {
+        operate::say_if_no_daemon(client);
+    }
+    Ok(Report::new(&whole(client, run.run_id.to_string()).await?, show::outcome(&run)))
+}
+
+pub async fn rerun(client: &Client, run_id: String, yes: bool) -> Result<Report, Failure> {
+    let effects = show::effects(&whole(client, run_id.clone()).await?);
+    if !effects.is_empty() {
+        say(format!(
+            "Run {run_id} had these effects, and a new run may have them again:\n{effects}"
+        ));
+        if !yes && flows::can_ask() && flows::confirm("Run it again? [y/N] ").await != Some(true) {
+            return Err(Failure::new("cancelled", "no new run was started"));
+        }
+    }
+    rested(client, client.op("run.rerun", &RerunParams { run_id, wait: true }).await?).await
+}
+
+pub async fn cancel(client: &Client, run_id: String) -> Result<Report, Failure> {
+    let run: RunView = client.op("run.cancel", &RunParams { run_id }).await?;
+    let note = if run.state.has_ended() { "" } else { "It ends once its effects have settled.\n" };
+    Ok(Report::new(&run, format!("{}{note}", show::ending(&run))))
+}
+
+/// Reports a run that has ended or needs the operator.
+async fn rested(client: &Client, run: RunView) -> Result<Report, Failure> {
     let run = whole(client, run.run_id.to_string()).await?;
     let mut text = show::outcome(&run);
     if run.state == RunState::Queued {
-        let (flow_id, state) = (Some(params.flow_id), Some(RunState::NeedsReconcile));
+        let (flow_id, state) = (Some(run.flow_id.clone()), Some(RunState::NeedsReconcile));
         let filter = ListParams { flow_id, state, ..Default::default() };
         for ahead in client.op::<Vec<RunView>>("run.list", &filter).await? {
             say(format!("Run {} is ahead of this one and needs you.", ahead.run_id));
@@ -62,10 +100,15 @@ pub async fn reconcile(client: &Client, args: args::Reconcile) -> Result<Report,
     Ok(Report::new(&run, format!("Call {position} is settled.\n{next}")))
 }
 
-pub async fn inbox(client: &Client, agent: String, ack: bool) -> Result<Report, Failure> {
+pub async fn inbox(
+    client: &Client,
+    agent: String,
+    ack: bool,
+    wait: bool,
+) -> Result<Report, Failure> {
     let agent = Some(agent);
     let statuses: Vec<_> = client.op("inbox.status", &AgentParams { agent: agent.clone() }).await?;
-    let items: Vec<InboxItem> = client.op("inbox.read", &ReadParams { agent, ack }).await?;
+    let items: Vec<InboxItem> = client.op("inbox.read", &ReadParams { agent, ack, wait }).await?;
     Ok(Report::new(&items, show::inbox(&statuses, &items)))
 }
 

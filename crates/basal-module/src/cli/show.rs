@@ -2,12 +2,12 @@
 
 use std::fmt::Write;
 
+use basal_core::calls::Class;
 use basal_core::journal::NoteKind;
 use basal_core::text::{escape, escape_lines, excerpt};
-use basal_core::{InboxItem, Json};
+use basal_core::{InboxItem, Json, StatusLine};
 use basal_runtime::ops::flows::FlowView;
 use basal_runtime::views::{CallState, CallView, RunView, What};
-use basal_store::StatusLine;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
@@ -51,10 +51,11 @@ pub fn flows(flows: &[FlowView]) -> String {
             word(&flow.state),
             version(flow.approved_version),
             version(flow.pending_version),
+            flow.next_due.map_or("-".into(), time),
             last.unwrap_or("-".into()) + note,
         ]
     };
-    let head = ["FLOW", "STATE", "APPROVED", "PENDING", "LAST RUN"];
+    let head = ["FLOW", "STATE", "APPROVED", "PENDING", "NEXT DUE", "LAST RUN"];
     table(head, flows.iter().map(row).collect(), "No flows. `ck-basal install DIR` adds one.")
 }
 
@@ -138,6 +139,18 @@ pub fn timeline(run: &RunView) -> String {
     text + &ending(run)
 }
 
+/// The calls by which a run may have changed something outside itself.
+pub fn effects(run: &RunView) -> String {
+    let is_effect = |call: &&CallView| {
+        matches!(call.class, Class::Keyed | Class::Mutation) || call.op.starts_with("sink.")
+    };
+    let line = |call: &CallView| {
+        let (op, args) = (escape(&call.op), excerpt(call.args.text()));
+        format!("  #{} {op} {args}: {}\n", call.position, word(&call.state))
+    };
+    calls(run).filter(is_effect).map(line).collect()
+}
+
 pub fn unknown_calls(run: &RunView) -> String {
     let mut text = String::new();
     for call in calls(run).filter(|call| call.state == CallState::Unknown) {
@@ -167,7 +180,7 @@ pub fn inbox(statuses: &[StatusLine], items: &[InboxItem]) -> String {
     if items.is_empty() { text + "No unread items." } else { text }
 }
 
-fn ending(run: &RunView) -> String {
+pub fn ending(run: &RunView) -> String {
     let head = format!("Run {} {}", run.run_id, word(&run.state).replace('_', " "));
     match (&run.result, &run.error) {
         (_, Some(error)) => {

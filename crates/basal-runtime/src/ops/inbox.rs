@@ -2,11 +2,11 @@
 
 use basal_core::manifest::is_agent_name;
 use basal_core::text::excerpt;
-use basal_core::{Change, Failure, InboxItem};
-use basal_store::StatusLine;
+use basal_core::{Change, Failure, InboxItem, StatusLine};
 use serde::{Deserialize, Serialize};
 
 use super::{Asker, Caller, invalid, not_permitted};
+use crate::desk::Desk;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -15,6 +15,9 @@ pub struct ReadParams {
     /// Mark the items as read.
     #[serde(default)]
     pub ack: bool,
+    /// Answer only when there is an item.
+    #[serde(default)]
+    pub wait: bool,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -27,14 +30,22 @@ pub(super) async fn read(asker: Asker, params: ReadParams) -> Result<Vec<InboxIt
     let agent = recipient(&asker.caller, params.agent)?;
     let request_id = asker.request_id.clone().filter(|_| params.ack);
     asker
-        .look(move |desk, _| {
-            desk.once(request_id, |desk| {
-                let items = desk.store.inbox(&agent)?;
+        .await_news(move |desk| {
+            let is_repeat = match &request_id {
+                Some(id) => desk.store.answer(id)?.is_some(),
+                None => false,
+            };
+            let items = desk.store.inbox(&agent)?;
+            if params.wait && items.is_empty() && !is_repeat {
+                return Ok(None);
+            }
+            let take = |desk: &mut Desk| {
                 if let Some(&(through, _)) = items.last().filter(|_| params.ack) {
                     desk.change(Change::ItemsRead { agent, through });
                 }
                 Ok(items.into_iter().map(|(_, item)| item).collect())
-            })
+            };
+            desk.once(request_id, take).map(Some)
         })
         .await
 }

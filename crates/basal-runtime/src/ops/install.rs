@@ -2,8 +2,8 @@
 
 use basal_core::calls::Grants;
 use basal_core::card::{Approval, Warning};
-use basal_core::manifest::Manifest;
-use basal_core::{Code, Failure, Install, InstallState, Json, Submission, code_hash};
+use basal_core::manifest::{Manifest, is_agent_name};
+use basal_core::{Code, Failure, Flow, Install, InstallState, Json, Submission, code_hash};
 use serde::{Deserialize, Serialize};
 
 use super::{Asker, Caller, not_permitted};
@@ -63,19 +63,25 @@ pub(super) async fn install(asker: Asker, params: InstallParams) -> Result<Insta
     asker
         .look(move |desk, _| {
             let InstallParams { script, manifest: mut text, cwd, bump, ask_again, .. } = params;
+            if let Some(node) = manifest.placement.as_ref().filter(|it| Some(*it) != desk.settings.node.as_ref()) {
+                let message = format!(
+                    "the flow is placed on machine:{node}; install it there, or set `node = \"{node}\"` in config.toml"
+                );
+                return Err(Failure::new("placed_elsewhere", message));
+            }
             let binding = manifest.bind(cwd.as_deref(), |path| desk.host.resolve_root(path))?;
             let bumped = if bump { free_version(desk, &manifest, &script, &text)? } else { None };
             if let Some(version) = bumped {
                 (manifest.version, text) = (version, Manifest::with_version(&text, version));
             }
             let (flow_id, version) = (manifest.id.clone(), manifest.version);
-            let earlier = match desk.core.flow(&flow_id) {
-                Ok(flow) => desk.store.installs(flow.row.number, version)?,
-                Err(_) => Vec::new(),
+            let (earlier, epochs) = match desk.core.flow(&flow_id) {
+                Ok(Flow { row, .. }) => (desk.store.installs(row.number, version)?, row.epochs.clone()),
+                Err(_) => Default::default(),
             };
             let grants = Grants { manifest, binding };
             let code_hash = code_hash(&script, &text);
-            let card = Approval::new(&grants, &script, &code_hash);
+            let card = Approval::new(&grants, &script, &code_hash).replacing(&epochs, &grants.manifest);
             let manifest = bumped.map(|_| text.clone());
             let code = Code { hash: code_hash.clone(), script, manifest: text };
             let submission = Submission { code, grants, author, earlier, ask_again };
@@ -102,12 +108,18 @@ fn author(
     params: &InstallParams,
     manifest: &Manifest,
 ) -> Result<Option<String>, Failure> {
-    let Caller::Agent(agent) = caller else { return Ok(params.author.clone()) };
+    let Caller::Agent(agent) = caller else {
+        return match &params.author {
+            Some(name) if !is_agent_name(name) => {
+                Err(super::invalid("`author` is not an agent's name"))
+            }
+            author => Ok(author.clone()),
+        };
+    };
     if params.author.as_ref().is_some_and(|author| author != agent) || params.ask_again {
         return Err(not_permitted("only the operator may set `author` or `ask_again`"));
     }
-    let mut named = manifest.digests.iter().map(|grant| &grant.agent).chain(&manifest.status);
-    if let Some(other) = named.find(|named| *named != agent) {
+    if let Some(other) = manifest.named_agents().find(|named| named != agent) {
         let message = format!("{agent} may not install a flow that names the agent {other}");
         return Err(Failure::new("foreign_agent_target", message));
     }
@@ -150,6 +162,9 @@ pub struct Decision {
     pub version: u32,
     pub code_hash: String,
     pub state: InstallState,
+    /// It has a schedule, and nothing is here to fire it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_daemon: bool,
 }
 
 impl Decision {
@@ -160,6 +175,7 @@ impl Decision {
             version: *version,
             code_hash: install.code_hash.clone(),
             state,
+            needs_daemon: false,
         }
     }
 }
@@ -169,7 +185,9 @@ pub(super) async fn approve(asker: Asker, params: ApproveParams) -> Result<Decis
     asker
         .change(move |desk, _| {
             let install = desk.core.approve(desk.now, &flow_id, &code_hash, card_id.as_deref())?;
-            Ok(Decision::new(&install, InstallState::Approved))
+            let has_schedule = install.grants.manifest.trigger.schedule().is_some();
+            let needs_daemon = has_schedule && desk.settings.mode != crate::Mode::Serve;
+            Ok(Decision { needs_daemon, ..Decision::new(&install, InstallState::Approved) })
         })
         .await
 }

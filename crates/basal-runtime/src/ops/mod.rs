@@ -1,9 +1,12 @@
 //! The one table of ops. The command line and every other door call these and nothing else.
 
+pub mod cards;
+pub mod events;
 pub mod flows;
 pub mod inbox;
 pub mod install;
 pub mod runs;
+pub mod upkeep;
 
 use std::pin::Pin;
 
@@ -20,18 +23,21 @@ use crate::desk::Desk;
 pub enum Caller {
     Operator,
     Agent(String),
+    /// May publish the events of this module, and nothing else.
+    Publisher(String),
 }
 
 impl Caller {
     pub fn agent(&self) -> Option<&str> {
         match self {
-            Caller::Operator => None,
             Caller::Agent(name) => Some(name),
+            Caller::Operator | Caller::Publisher(_) => None,
         }
     }
 
     fn sees(&self, flow: &Flow) -> bool {
-        self.agent().is_none_or(|agent| flow.row.owner.as_deref() == Some(agent))
+        *self == Caller::Operator
+            || self.agent().is_some_and(|it| flow.row.owner.as_deref() == Some(it))
     }
 
     /// Another's flow is as good as absent.
@@ -46,7 +52,23 @@ pub enum Access {
     Operator,
     /// Also an agent, for what is its own.
     Owner,
+    /// Also a publisher, for its module.
+    Publisher,
 }
+
+impl Access {
+    pub fn admits(self, caller: &Caller) -> bool {
+        match caller {
+            Caller::Operator => true,
+            Caller::Agent(_) => self == Access::Owner,
+            Caller::Publisher(_) => self == Access::Publisher,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize, serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NoParams {}
 
 type Pending = Pin<Box<dyn Future<Output = Result<Json, Failure>> + Send>>;
 
@@ -73,11 +95,30 @@ ops! {
     "flow.approve": Operator => install::approve,
     "flow.reject": Operator => install::reject,
     "flow.list": Owner => flows::list,
+    "flow.enable": Owner => flows::enable,
+    "flow.disable": Owner => flows::disable,
+    "flow.revoke": Operator => flows::revoke,
+    "flow.uninstall": Operator => flows::uninstall,
+    "flow.next": Owner => flows::next,
+    "flow.health": Operator => upkeep::health,
     "flow.trigger": Operator => runs::trigger,
     "flow.reconcile": Operator => runs::reconcile,
     "run.wait": Operator => runs::wait,
     "run.show": Owner => runs::show,
     "run.list": Owner => runs::list,
+    "run.cancel": Operator => runs::cancel,
+    "run.rerun": Operator => runs::rerun,
+    "kv.list": Owner => flows::kv_list,
+    "kv.get": Owner => flows::kv_get,
+    "kv.delete": Operator => flows::kv_delete,
+    "card.list": Operator => cards::list,
+    "card.answer": Operator => cards::answer,
+    "event.emit": Publisher => events::emit,
+    "outbox.next": Operator => upkeep::next,
+    "outbox.ack": Operator => upkeep::ack,
+    "store.verify": Operator => upkeep::verify,
+    "store.backup": Operator => upkeep::backup,
+    "store.restored": Operator => upkeep::restored,
     "inbox.read": Owner => inbox::read,
     "inbox.status": Owner => inbox::status,
 }
@@ -97,8 +138,8 @@ impl Handle {
             let message = format!("there is no op `{}`; the nearest is `{near}`", excerpt(name));
             return Err(Failure::new("unknown_op", message));
         };
-        if op.access == Access::Operator && caller != Caller::Operator {
-            return Err(not_permitted(format!("only the operator may call {name}")));
+        if !op.access.admits(&caller) {
+            return Err(not_permitted(format!("this caller may not call {name}")));
         }
         (op.handler)(Asker { handle: self.clone(), caller, request_id }, params).await
     }
@@ -118,6 +159,22 @@ impl Asker {
     ) -> Result<T, Failure> {
         let caller = self.caller.clone();
         self.handle.ask(move |desk| work(desk, &caller)).await
+    }
+
+    /// Looks again whenever there is news, until `look` finds something.
+    async fn await_news<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&mut Desk) -> Result<Option<T>, Failure> + Clone + Send + 'static,
+    ) -> Result<T, Failure> {
+        let mut news = self.handle.news.clone();
+        loop {
+            news.mark_unchanged();
+            if let Some(found) = self.handle.ask(look.clone()).await? {
+                return Ok(found);
+            }
+            // If the driver has ended, the next look says so.
+            let _ = news.changed().await;
+        }
     }
 
     /// Like [`Self::look`], for work that a repeated request must not do again.

@@ -1,13 +1,15 @@
 //! Starting runs, looking at them, and settling their unknown outcomes.
 
 use basal_core::journal::Record;
+use basal_core::schedule::{self, parse_time};
 use basal_core::{
-    Admission, CallId, Failure, FlowNumber, Json, Position, RunId, RunNumber, RunState, Verdict,
+    Admission, CallId, Failure, FlowNumber, Json, Position, RunId, RunNumber, RunRow, RunState,
+    Source, Verdict, due_key,
 };
 use basal_store::{RunFilter, StoredRun};
 use serde::{Deserialize, Serialize};
 
-use super::{Asker, Caller, invalid, present};
+use super::{Asker, Caller, NoParams, invalid, present};
 use crate::desk::Desk;
 use crate::views::{RunView, no_such_run};
 
@@ -20,6 +22,9 @@ pub struct TriggerParams {
     pub flow_id: String,
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     pub trigger: Option<Json>,
+    /// In place of `trigger`: a due time, which starts at most one run however it comes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub due: Option<String>,
     /// The same key is the same run.
     pub key: Option<String>,
     /// Without a key, an unfinished run with the same trigger is this run.
@@ -30,23 +35,69 @@ pub struct TriggerParams {
 }
 
 pub(super) async fn trigger(asker: Asker, params: TriggerParams) -> Result<RunView, Failure> {
-    let TriggerParams { flow_id, trigger, key, join, wait } = params;
+    let TriggerParams { flow_id, trigger, due, key, join, wait } = params;
     if key.as_ref().is_some_and(|key| !(1..=MAX_KEY_BYTES).contains(&key.len())) {
         return Err(invalid(format!("a key has 1 to {MAX_KEY_BYTES} bytes")));
     }
-    let trigger = trigger.unwrap_or_else(|| Json::of(&serde_json::Map::new()));
-    let admit = move |desk: &mut Desk| {
+    let (trigger, key) = match (due, trigger, key) {
+        (Some(due), None, None) => {
+            let due = parse_time(&due).map_err(invalid)?;
+            (schedule::trigger(due), Some(due_key(due)))
+        }
+        (Some(_), ..) => return Err(invalid("a due time is its own trigger and key")),
+        // Keys that people choose have their own prefix, apart from those that basal makes.
+        (None, trigger, key) => {
+            (trigger.unwrap_or_else(|| Json::of(&NoParams {})), key.map(|key| format!(":{key}")))
+        }
+    };
+    admit(asker, wait, move |desk| {
         let flow = desk.core.flow(&flow_id)?.row.number;
-        let run = desk.once(asker.request_id, |desk| {
-            // Keys that people choose have their own prefix, apart from those that basal makes.
-            let key = key.map(|key| format!(":{key}"));
-            let known = match &key {
-                Some(key) => desk.store.receipt(flow, key)?,
-                None if join => unfinished_like(desk, flow, &trigger)?,
-                None => None,
-            };
-            desk.core.admit(desk.now, Admission { flow, trigger, key, known })
+        let known = match &key {
+            Some(key) => desk.store.receipt(flow, key)?,
+            None if join => unfinished_like(desk, flow, &trigger)?,
+            None => None,
+        };
+        Ok(Admission { flow, trigger, key, known, source: Source::Hand })
+    })
+    .await
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RerunParams {
+    pub run_id: String,
+    #[serde(default)]
+    pub wait: bool,
+}
+
+/// A new run of the approved version, with an ended run's trigger.
+pub(super) async fn rerun(asker: Asker, params: RerunParams) -> Result<RunView, Failure> {
+    admit(asker, params.wait, move |desk| {
+        let RunRow { id, flow, status, .. } = find(desk, &Caller::Operator, &params.run_id)?.row;
+        if !status.state.has_ended() {
+            return Err(Failure::new("unsettled", format!("run {id} has not ended")));
+        }
+        let trigger = trigger_of(desk, id.number)?;
+        Ok(Admission { flow, trigger, key: None, known: None, source: Source::Hand })
+    })
+    .await
+}
+
+async fn admit(
+    asker: Asker,
+    wait: bool,
+    admission: impl FnOnce(&mut Desk) -> Result<Admission, Failure> + Send + 'static,
+) -> Result<RunView, Failure> {
+    let admit = move |desk: &mut Desk| {
+        let (flow, run, is_known) = desk.once(asker.request_id, |desk| {
+            let admission = admission(desk)?;
+            let (flow, is_known) = (admission.flow, admission.known.is_some());
+            Ok((flow, desk.core.admit(desk.now, admission)?, is_known))
         })?;
+        if is_known && desk.store.run(run)?.is_none() {
+            let message = format!("that key had its run, {run}, which ended and is no longer kept");
+            return Err(Failure::new("pruned", message));
+        }
         desk.core.wake(desk.now, flow);
         desk.settle()?;
         Ok(run)
@@ -57,6 +108,24 @@ pub(super) async fn trigger(asker: Asker, params: TriggerParams) -> Result<RunVi
     asker.handle.ask(|desk| admit(desk).and_then(|run| RunView::brief(desk, run))).await
 }
 
+pub(super) async fn cancel(asker: Asker, params: RunParams) -> Result<RunView, Failure> {
+    asker
+        .look(move |desk, caller| {
+            let run = find(desk, caller, &params.run_id)?.row.id;
+            desk.core.cancel(desk.now, run.number);
+            desk.settle()?;
+            RunView::whole(desk, run)
+        })
+        .await
+}
+
+fn trigger_of(desk: &mut Desk, run: RunNumber) -> Result<Json, Failure> {
+    match desk.store.journal(run)?.into_iter().next().map(|entry| entry.record) {
+        Some(Record::Admitted { trigger, .. }) => Ok(trigger),
+        _ => Err(desk.store.condemn(format!("run {run} has no admission")).into()),
+    }
+}
+
 fn unfinished_like(
     desk: &mut Desk,
     flow: FlowNumber,
@@ -65,10 +134,7 @@ fn unfinished_like(
     let runs: Vec<RunNumber> =
         desk.core.flow_by_number(flow).iter().flat_map(|it| it.runs()).collect();
     for run in runs {
-        let journal = desk.store.journal(run)?;
-        if let Some(Record::Admitted { trigger, .. }) = journal.first().map(|entry| &entry.record)
-            && trigger.is_like(wanted)
-        {
+        if trigger_of(desk, run)?.is_like(wanted) {
             return Ok(desk.core.run_id(run));
         }
     }
@@ -123,7 +189,7 @@ pub(super) async fn list(asker: Asker, params: ListParams) -> Result<Vec<RunView
             let flows: Vec<Option<FlowNumber>> = match (&params.flow_id, caller) {
                 (Some(id), _) => vec![Some(caller.flow(desk, id)?.row.number)],
                 (None, Caller::Operator) => vec![None],
-                (None, Caller::Agent(_)) => {
+                (None, _) => {
                     let own = desk.core.flows().filter(|flow| caller.sees(flow));
                     own.map(|flow| Some(flow.row.number)).collect()
                 }

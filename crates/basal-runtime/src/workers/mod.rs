@@ -27,6 +27,15 @@ pub(crate) struct Check {
     pub answer: Answer<()>,
 }
 
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
+pub struct WorkersHealth {
+    pub count: usize,
+    /// What every worker has shown before it was given a script.
+    pub confinement: Vec<basal_proto::Layer>,
+    /// Why the last try at starting one failed, if it did.
+    pub trouble: Option<String>,
+}
+
 pub(crate) struct Workers {
     /// For the core, in order.
     reports: Reports,
@@ -144,6 +153,11 @@ impl Workers {
             self.placed.remove(&activation);
         }
         Some((activation, report))
+    }
+
+    pub fn health(&self) -> WorkersHealth {
+        let (count, trouble) = (self.children.len(), self.supply.trouble.clone());
+        WorkersHealth { count, confinement: basal_proto::Layer::REQUIRED.into(), trouble }
     }
 
     /// A run has ended.

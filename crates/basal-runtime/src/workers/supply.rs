@@ -36,17 +36,18 @@ pub(super) struct Supply {
     keeps_spare: bool,
     /// After a failed start: when to try again, and how long that wait was.
     backoff: Option<(u64, u64)>,
+    pub trouble: Option<String>,
     watchdog_at: Option<u64>,
     retires_at: Option<u64>,
 }
 
 impl Supply {
     pub fn new(keeps_spare: bool) -> Supply {
-        Supply { keeps_spare, backoff: None, watchdog_at: None, retires_at: None }
+        Supply { keeps_spare, backoff: None, trouble: None, watchdog_at: None, retires_at: None }
     }
 
     pub fn started(&mut self) {
-        self.backoff = None;
+        (self.backoff, self.trouble) = (None, None);
     }
 
     /// A caller is waiting, so try at once.
@@ -84,6 +85,7 @@ impl Workers {
         let waited = self.supply.backoff.map_or(0, |(_, waited)| waited);
         let wait = (waited * 2).clamp(FIRST_RETRY_MS, LAST_RETRY_MS);
         self.supply.backoff = Some((now + wait, wait));
+        self.supply.trouble = Some(failure.message.clone());
 
         // Runs can wait for a later try. A caller should hear now.
         let authors = self.unserved.iter().filter(|tenant| matches!(tenant, Tenant::Author(_)));

@@ -1,0 +1,189 @@
+//! A flow after its approval: disabled and enabled, revoked, uninstalled, restored, and failing.
+
+use serde_json::json;
+
+use super::Core;
+use super::runs::Mail;
+use crate::calls::DigestAction;
+use crate::journal::End;
+use crate::{
+    Announcement, Change, Disabled, Disabler, Effect, Failure, FlowNumber, InboxItem, InstallState,
+    Json, KvSpace, Now, RunId, RunNumber, RunState, Subject, Topic,
+};
+
+/// A flow's owner hears when it has failed this often in a row.
+const KEEPS_FAILING: u32 = 3;
+
+impl Core {
+    /// Its runs in flight go on, and no other starts. Says whether that is a change.
+    pub fn disable(
+        &mut self,
+        now: Now,
+        number: FlowNumber,
+        by: Disabler,
+        reason: Option<String>,
+    ) -> bool {
+        let was = self.flows[&number].row.disabled.as_ref().map(|disabled| disabled.by);
+        // The stronger word stands, so that an owner cannot undo another's.
+        if was.is_some_and(|was| was >= by) {
+            return false;
+        }
+        self.close_disabled_card(number);
+        let mut card_id = None;
+        if by == Disabler::RateLimit {
+            let (id, reason) = (&self.flows[&number].row.id, reason.clone().unwrap_or_default());
+            let told = Announcement::new(now, Topic::Disabled, id, format!("{id} was disabled"));
+            self.out.announce(Announcement { body: reason.clone(), ..told.clone() });
+            let id = card_id.insert(format!("d{number}-{}-{:012x}", now.uptime, self.tag)).clone();
+            let told = Announcement { kind: Topic::Card, body: reason.clone(), ..told };
+            self.out.raise(id, number, Subject::Disabled { reason }, Some(told), now);
+        }
+        self.flow_mut(number).row.disabled = Some(Disabled { by, reason, at: now.wall, card_id });
+        self.save_flow(number);
+        self.out.effects.push(Effect::Halted);
+        was.is_none()
+    }
+
+    /// Due times that passed meanwhile do not fire. Says whether that is a change.
+    pub fn enable(&mut self, now: Now, number: FlowNumber, by: Disabler) -> Result<bool, Failure> {
+        let Some(disabled) = &self.flows[&number].row.disabled else { return Ok(false) };
+        if by == Disabler::Owner && disabled.by != Disabler::Owner {
+            let message = "only the operator may enable a flow that its owner did not disable";
+            return Err(Failure::new("not_permitted", message));
+        }
+        self.close_disabled_card(number);
+        self.pass_due_times(now, number);
+        let flow = self.flow_mut(number);
+        (flow.row.disabled, flow.rate) = Default::default();
+        self.save_flow(number);
+        self.fill_slots(now, number);
+        Ok(true)
+    }
+
+    /// Withdraws the approval, and stops every unfinished run. No call is authorised after it.
+    pub fn revoke(&mut self, now: Now, number: FlowNumber) -> bool {
+        let revoked = self.flow_mut(number).approved.take();
+        let state = InstallState::Revoked;
+        self.out.changes.extend(
+            revoked.as_ref().map(|it| Change::InstallDecided { install: it.number, state }),
+        );
+        self.save_flow(number);
+        let end = End::Cancelled(Failure::new("revoked", "the flow's approval was revoked"));
+        for run in self.flows[&number].runs().collect::<Vec<_>>() {
+            self.post(now, run, Mail::Stop(end.clone()));
+        }
+        revoked.is_some()
+    }
+
+    /// Frees the id of a flow that was revoked, and drops its state. Its ended runs can still be seen.
+    pub fn uninstall(&mut self, number: FlowNumber) -> Result<(), Failure> {
+        let (id, unsettled) =
+            (self.flows[&number].row.id.clone(), self.flows[&number].runs().count());
+        if unsettled > 0 {
+            let message = format!(
+                "{id} is revoked, but {unsettled} of its runs have effects to settle; see \
+                 `ck-basal runs --flow {id}`, then uninstall it again"
+            );
+            return Err(Failure::new("unsettled", message));
+        }
+        self.close_pending(number, InstallState::Stale);
+        self.close_disabled_card(number);
+        self.flow_numbers.remove(&id);
+        let row = &mut self.flow_mut(number).row;
+        row.uninstalled = true;
+        let epochs = std::mem::take(&mut row.epochs).into_iter();
+        let spaces =
+            epochs.map(|epoch| KvSpace { flow: number, epoch }).chain([KvSpace::notices(number)]);
+        self.out.changes.extend(spaces.map(|space| Change::KvDropped { space }));
+        self.out.changes.push(Change::StatusesDropped { flow_id: id });
+        self.save_flow(number);
+        Ok(())
+    }
+
+    /// This store is a copy from the past, and the world has moved on.
+    pub fn restored(&mut self, now: Now) {
+        let reason = "the store was restored from a backup";
+        for number in self.flow_numbers.values().copied().collect::<Vec<_>>() {
+            self.disable(now, number, Disabler::Restore, Some(reason.to_owned()));
+        }
+        let message =
+            format!("{reason} in which this run was unfinished; it may have gone further");
+        for run in self.runs.keys().copied().collect::<Vec<_>>() {
+            self.post(now, run, Mail::Abandon(End::Stopped(Failure::new("restored", &message))));
+        }
+    }
+
+    pub fn cancel(&mut self, now: Now, run: RunNumber) {
+        let end = End::Cancelled(Failure::new("cancelled", "the run was cancelled"));
+        self.post(now, run, Mail::Stop(end));
+    }
+
+    /// The operator hears of the first failure in a row, an owner of a flow that keeps failing, and
+    /// each of them again when it succeeds.
+    pub(super) fn count_end(&mut self, now: Now, number: FlowNumber, run_id: RunId, end: &End) {
+        let row = &mut self.flow_mut(number).row;
+        let (id, before) = (row.id.clone(), row.failures);
+        row.failures = match end.state() {
+            RunState::Succeeded => 0,
+            RunState::Failed => before.saturating_add(1),
+            _ => before,
+        };
+        let (owner, after) = (row.owner.clone(), row.failures);
+        if after == before {
+            return;
+        }
+        self.save_flow(number);
+        let (title, body) = match end.clone().into_outcome() {
+            Ok(_) => {
+                (format!("{id} works again"), format!("It had failed {before} times in a row."))
+            }
+            Err(error) if after == 1 => {
+                (format!("{id} failed"), format!("{:.1000}", error.message))
+            }
+            Err(error) => (format!("{id} keeps failing"), format!("{:.1000}", error.message)),
+        };
+        let tells_owner = after == KEEPS_FAILING || after == 0 && before >= KEEPS_FAILING;
+        if let Some(owner) = owner.filter(|_| tells_owner) {
+            let item = Json::of(&json!({"title": title, "body": body}));
+            let item = InboxItem {
+                flow_id: id.clone(),
+                run_id,
+                action: DigestAction::Wake,
+                item,
+                at: now.wall,
+            };
+            self.out.post(owner, item, None);
+        }
+        if after <= 1 {
+            let told = Announcement::new(now, Topic::Failed, &id, title);
+            self.out.announce(Announcement { body, run_id: Some(run_id), ..told });
+        }
+    }
+
+    /// Drops the values of each epoch that neither the approved version nor a run has.
+    pub(super) fn drop_old_state(&mut self, number: FlowNumber) {
+        let flow = &self.flows[&number];
+        let Some(approved) = flow.approved.as_ref().filter(|_| flow.row.epochs.len() > 1) else {
+            return;
+        };
+        let is_used = |epoch: u32| {
+            approved.kv().epoch == epoch
+                || flow.runs().any(|run| self.runs[&run].install.kv().epoch == epoch)
+        };
+        let unused: Vec<u32> = flow.row.epochs.iter().copied().filter(|it| !is_used(*it)).collect();
+        for epoch in unused {
+            self.flow_mut(number).row.epochs.remove(&epoch);
+            self.out.changes.push(Change::KvDropped { space: KvSpace { flow: number, epoch } });
+            self.save_flow(number);
+        }
+    }
+
+    /// The flow stays as it is, and the question is closed.
+    pub fn close_disabled_card(&mut self, number: FlowNumber) {
+        let disabled = self.flow_mut(number).row.disabled.as_mut();
+        if let Some(card_id) = disabled.and_then(|disabled| disabled.card_id.take()) {
+            self.out.changes.push(Change::CardClosed { card_id });
+            self.save_flow(number);
+        }
+    }
+}

@@ -1,0 +1,272 @@
+//! Events start one run for each flow, and reach each waiting run once.
+
+use std::collections::BTreeSet;
+
+use basal_core::RunState::*;
+use basal_core::event::{Event, Filter, fits};
+use basal_core::journal::Call;
+use basal_core::*;
+use serde_json::{Value, json};
+
+use crate::rig::*;
+
+fn event(key: &str, headers: Value) -> Event {
+    let headers = serde_json::from_value(headers).unwrap();
+    Event {
+        module: "m".into(),
+        name: "n".into(),
+        version: 1,
+        event_key: key.into(),
+        headers,
+        body: Json::null(),
+    }
+}
+
+fn on(subscription: Value) -> Value {
+    let mut all = json!({"module": "m", "name": "n", "version": 1});
+    all.as_object_mut().unwrap().extend(subscription.as_object().unwrap().clone());
+    json!({"trigger": {"events": [all]}, "waits": [{"module": "m", "name": "n"}], "ask": true, "concurrency": 2})
+}
+
+fn publish_at(rig: &mut Rig, event: Event, published_at: Option<i64>) -> Result<Published, String> {
+    let seen = [Seen::Wholly, Seen::InPart]
+        .into_iter()
+        .find(|it| rig.receipt(Seen::FLOW, &it.key(&event)).is_some());
+    let flows = rig.core.subscribers(&event).into_iter();
+    let receipts =
+        flows.filter_map(|flow| Some((flow, rig.receipt(flow, &event.receipt())?))).collect();
+    let mut waits = BTreeSet::new();
+    for change in &rig.changes {
+        match change {
+            Change::WaitOpened { run, position, filter } if filter.matches(&event) => {
+                _ = waits.insert((*run, *position))
+            }
+            Change::WaitClosed { run, position } => _ = waits.remove(&(*run, *position)),
+            _ => {}
+        }
+    }
+    let publication = Publication {
+        event,
+        published_at,
+        seen: seen.unwrap_or(Seen::Never),
+        receipts,
+        waits: waits.into_iter().collect(),
+    };
+    rig.input(|core, now| core.publish(now, publication)).map_err(|error| error.code)
+}
+
+/// Gives the numbers of the runs that it starts.
+fn publish(rig: &mut Rig, key: &str) -> Vec<RunNumber> {
+    publish_at(rig, event(key, json!({"h": key})), None)
+        .unwrap()
+        .runs
+        .iter()
+        .map(|run| run.number)
+        .collect()
+}
+
+fn wait(options: Value) -> Call {
+    let mut all = json!({"module": "m", "name": "n"});
+    all.as_object_mut().unwrap().extend(options.as_object().unwrap().clone());
+    call("waitForEvent", json!({ "options": all }))
+}
+
+/// The keys of the events that were delivered.
+fn keys(rig: &mut Rig) -> Value {
+    let key = |(position, text): (Position, String)| {
+        json!([position, serde_json::from_str::<Value>(&text).unwrap()["event_key"]])
+    };
+    rig.delivered().into_iter().map(key).collect()
+}
+
+fn waiting(calls: impl IntoIterator<Item = Call>) -> (Rig, RunId, ActivationId) {
+    let mut rig = Rig::with(on(json!({"match": {"h": "start*"}})));
+    publish(&mut rig, "start");
+    let activation = rig.activation().id;
+    rig.turn(activation, calls);
+    let run = rig.core.run_id(1).unwrap();
+    (rig, run, activation)
+}
+
+#[test]
+fn only_a_star_is_special_and_an_empty_header_never_matches() {
+    for (pattern, text, expected) in [
+        ("a*b*c", "a-b-c", true),
+        ("a*b*c", "abc", true),
+        ("a*b*c", "ac", false),
+        ("a*a", "a", false),
+        ("*b*b*", "abab", true),
+        ("*b*b*", "aba", false),
+        ("a?[b]", "a?[b]", true),
+        ("a.", "ab", false),
+    ] {
+        assert_eq!(fits(pattern, text), expected, "{pattern} {text}");
+    }
+    let filter = |patterns| Filter {
+        module: "m".into(),
+        name: "n".into(),
+        versions: vec![1],
+        patterns: serde_json::from_value(patterns).unwrap(),
+    };
+    for (patterns, headers, expected) in [
+        (json!({"h": "*"}), json!({"h": "x"}), true),
+        (json!({"h": "*"}), json!({"h": ""}), false),
+        (json!({"h": "*"}), json!({}), false),
+        (json!({"h": "A"}), json!({"h": "a"}), false),
+        (json!({"repo": "Ab/C", "h": "x"}), json!({"repo": "aB/c", "h": "x"}), true),
+        (json!({"repo": "Ab/C", "h": "x"}), json!({"repo": "aB/c", "h": "y"}), false),
+    ] {
+        let (filter, event) = (filter(patterns), event("k", headers));
+        assert_eq!(filter.matches(&event), expected);
+        assert!(!expected || event.anchors().any(|anchor| anchor == filter.anchor()));
+    }
+    for other in [
+        Event { version: 2, ..event("k", json!({})) },
+        Event { name: "x".into(), ..event("k", json!({})) },
+    ] {
+        assert!(!filter(json!({})).matches(&other));
+    }
+}
+
+#[test]
+fn an_event_starts_one_run_for_each_flow_that_had_been_approved() {
+    let mut rig = Rig::with(on(json!({})));
+    assert_eq!(publish(&mut rig, "a"), [1]);
+    let mut other = on(json!({}));
+    other["id"] = "g".into();
+    rig.pass(10);
+    rig.deploy(other);
+    rig.restart();
+    assert!(publish_at(&mut rig, event("a", json!({})), None).unwrap().duplicate);
+    assert_eq!((publish(&mut rig, "a"), publish(&mut rig, "b")), (vec![1], vec![2, 3]));
+    for (key, at, runs) in [("c", 9, 1), ("d", 10, 2)] {
+        assert_eq!(
+            publish_at(&mut rig, event(key, json!({})), Some(START.wall + at)).unwrap().runs.len(),
+            runs
+        );
+    }
+    rig.now.wall -= 1_000;
+    assert_eq!(publish(&mut rig, "e").len(), 2);
+}
+
+#[test]
+fn an_event_that_is_too_old_starts_nothing_also_from_the_backlog() {
+    let mut rig = Rig::with(on(json!({"max_age": "1s"})));
+    rig.pass(31 * 86_400_000);
+    let mut aged = |key, age: i64| {
+        let at = rig.now.wall - age;
+        publish_at(&mut rig, event(key, json!({})), Some(at)).map(|it| it.runs.len())
+    };
+    assert_eq!([aged("a", 1_001), aged("b", 30 * 86_400_000)], [Ok(0), Ok(0)]);
+    assert_eq!(aged("c", 30 * 86_400_000 + 1), Err("event_too_old".into()));
+    assert_eq!(
+        [aged("d", 1_000), aged("e", 0), aged("f", 1), aged("g", 0)],
+        [Ok(1), Ok(1), Ok(1), Ok(1)]
+    );
+
+    let (stale, fresh) = (rig.core.run_id(3).unwrap(), rig.core.run_id(4).unwrap());
+    rig.pass(1_000);
+    let Order::Activate(first) = rig.orders[0].clone() else { panic!() };
+    rig.finish(first.id);
+    assert_eq!((rig.code(stale).as_str(), rig.state(fresh)), ("expired", Running));
+}
+
+#[test]
+fn a_full_backlog_refuses_and_counts_and_the_repeat_reaches_only_those_who_missed_it() {
+    let mut fields = on(json!({}));
+    fields["limits"] = json!({"runs_per_minute": 100_000});
+    let mut rig = Rig::with(fields.clone());
+    let runs: Vec<_> = (0..MAX_BACKLOG + 2).map(|_| rig.admit()).collect();
+    fields["id"] = "g".into();
+    rig.deploy(fields);
+    for _ in 0..2 {
+        assert_eq!(publish_at(&mut rig, event("k", json!({})), None), Err("backlog_full".into()));
+    }
+    assert_eq!(rig.core.flow("f").unwrap().row.refused, 2);
+
+    rig.input(|core, now| core.cancel(now, runs[5].number));
+    let before = runs.len() as u64;
+    assert_eq!(publish(&mut rig, "k"), [before + 2, before + 1]);
+    assert_eq!(rig.changes.iter().filter(|it| matches!(it, Change::EventKept { .. })).count(), 1);
+}
+
+#[test]
+fn a_wait_gets_the_oldest_event_since_admission_once_and_never_its_own_trigger() {
+    let (mut rig, run, activation) = waiting([query()]);
+    ["a", "b", "c"].into_iter().for_each(|key| drop(publish(&mut rig, key)));
+    rig.turn(
+        activation,
+        [
+            wait(json!({"match": {"h": "b"}})),
+            wait(json!({})),
+            wait(json!({"timeout": 0})),
+            wait(json!({})),
+            wait(json!({})),
+        ],
+    );
+    assert_eq!(keys(&mut rig), json!([[1, "b"], [2, "a"], [3, "c"]]));
+    publish(&mut rig, "d");
+    assert_eq!(keys(&mut rig), json!([[4, "d"]]));
+
+    rig.reply(run, 0, done(json!({})));
+    rig.restart();
+    let replay = rig.activation();
+    rig.turn(replay.id, rig.calls(run).into_iter().chain([wait(json!({"match": {"h": "a"}}))]));
+    assert_eq!(keys(&mut rig), json!([]));
+}
+
+#[test]
+fn every_waiting_run_gets_its_copy_though_it_costs_only_a_row() {
+    let (mut rig, run, _) = waiting([wait(json!({"match": {"h": "x"}}))]);
+    publish(&mut rig, "start again");
+    let second = rig.activation().id;
+    rig.turn(second, [wait(json!({"match": {"h": "x"}, "timeout": "9m"}))]);
+    assert_eq!((rig.state(run), rig.orders.len()), (Waiting, 0));
+    rig.pass(5_100);
+    assert_eq!(rig.orders.len(), 2);
+
+    // It finishes on its own version, whatever is approved meanwhile.
+    rig.deploy(json!({"version": 2}));
+    rig.restart();
+    publish(&mut rig, "y");
+    assert_eq!(rig.read_at_entry.len(), 0);
+    publish(&mut rig, "x");
+    assert!(
+        rig.orders.iter().all(|it| matches!(it, Order::Activate(it) if it.install.number == 1))
+    );
+    assert_eq!(keys(&mut rig), json!([[0, "x"], [0, "x"]]));
+}
+
+#[test]
+fn an_event_or_an_answer_after_the_timeout_is_too_late_though_no_timer_has_fired() {
+    for (late, expected) in [(0, ["x", "\"yes\""]), (1, ["null", "null"])] {
+        let question =
+            call("ask", json!({"question": {"title": "t", "options": ["yes"], "timeout": 10}}));
+        let (mut rig, run, _) = waiting([wait(json!({"timeout": 10})), question]);
+        assert_eq!(rig.announced(), [(Topic::Card, "t".into())]);
+        rig.restart_with(Awake::default(), []);
+        rig.pass(10 + late);
+        publish(&mut rig, "x");
+        rig.input(|core, now| core.answer(now, first(run, 1), "yes"));
+        rig.input(|core, now| core.wake(now, 1));
+        let mut delivered = rig.delivered();
+        delivered.sort();
+        assert!(
+            delivered.iter().zip(expected).all(|(it, expected)| it.1.contains(expected))
+                && delivered.len() == 2
+        );
+        assert_eq!(rig.cards(), []);
+    }
+}
+
+#[test]
+fn a_run_that_ends_closes_its_waits_and_questions_and_events_are_kept_no_longer() {
+    let question = call("ask", json!({"question": {"title": "t", "options": ["yes"]}}));
+    let (mut rig, run, activation) = waiting([wait(json!({})), question]);
+    assert_eq!((rig.cards().len(), rig.core.oldest_run()), (1, 1));
+    rig.finish(activation);
+    assert_eq!((rig.state(run), rig.cards(), rig.core.oldest_run()), (Succeeded, vec![], 2));
+    assert!(rig.changes.contains(&Change::WaitClosed { run: 1, position: 0 }));
+    publish(&mut rig, "x");
+    assert!(!rig.changes.iter().any(|it| matches!(it, Change::EventKept { .. })));
+}

@@ -1,0 +1,231 @@
+//! The verbs that steer flows which are already installed: events, cards, state and health.
+
+use basal_core::text::escape;
+use basal_core::{Failure, Json, Published};
+use basal_runtime::Mode;
+use basal_runtime::ops::NoParams;
+use basal_runtime::ops::cards::{AnswerParams, CardView};
+use basal_runtime::ops::events::EmitParams;
+use basal_runtime::ops::flows::{KeyParams, NextParams, PrefixParams, SwitchParams, Switched};
+use basal_runtime::ops::upkeep::{FlowHealth, Health};
+use clap::{ArgGroup, Subcommand};
+
+use super::args::json;
+use super::{Report, say, show};
+use crate::client::Client;
+
+#[derive(Debug, Subcommand)]
+pub enum Verb {
+    /// Let a disabled flow start runs again
+    Enable { flow: String },
+    /// Start no more runs of a flow; those under way go on
+    Disable {
+        flow: String,
+        #[arg(long)]
+        reason: Option<String>,
+    },
+    /// Withdraw a flow's approval, and stop its runs
+    Revoke { flow: String },
+    /// Revoke a flow, drop its state and free its id
+    Uninstall { flow: String },
+    /// Look at a flow's keys and values
+    #[command(subcommand)]
+    Kv(Kv),
+    /// List the questions that wait for you
+    Cards,
+    /// Answer a card with one of its options
+    Answer { card: String, option: String },
+    /// Publish an event
+    Emit(Emit),
+    /// Show coming due times
+    Next(Next),
+    /// Show each flow's failures and backlog, and the workers' confinement
+    Health,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Kv {
+    /// The keys, in order
+    List { flow: String, prefix: Option<String> },
+    /// One value
+    Get { flow: String, key: String },
+    /// Remove one key
+    Delete { flow: String, key: String },
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Emit {
+    module: String,
+    name: String,
+    /// The same key starts no second run
+    #[arg(long)]
+    key: String,
+    /// JSON, or @FILE
+    #[arg(long, value_name = "JSON", value_parser = json, allow_negative_numbers = true)]
+    body: Option<Json>,
+    /// A header for `match`; may be repeated
+    #[arg(long = "header", value_name = "K=V", value_parser = header)]
+    headers: Vec<(String, String)>,
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    event_version: u32,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(group = ArgGroup::new("of").required(true))]
+pub struct Next {
+    #[arg(group = "of")]
+    flow: Option<String>,
+    /// Five fields, such as "0 9 * * 1-5"
+    #[arg(long, group = "of", value_name = "EXPR")]
+    cron: Option<String>,
+    /// An IANA zone [default: UTC]
+    #[arg(long, value_name = "ZONE", conflicts_with = "flow")]
+    tz: Option<String>,
+    /// Such as 2027-01-01T09:00:00Z [default: now]
+    #[arg(long, value_name = "TIME")]
+    after: Option<String>,
+    /// How many [default: 5]
+    #[arg(short = 'n', value_name = "N")]
+    count: Option<usize>,
+}
+
+fn header(argument: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = argument.split_once('=').ok_or("a header is NAME=VALUE")?;
+    Ok((name.to_owned(), value.to_owned()))
+}
+
+pub async fn perform(client: &Client, verb: Verb) -> Result<Report, Failure> {
+    match verb {
+        Verb::Enable { flow } => switch(client, "flow.enable", flow, None).await,
+        Verb::Disable { flow, reason } => switch(client, "flow.disable", flow, reason).await,
+        Verb::Revoke { flow } => switch(client, "flow.revoke", flow, None).await,
+        Verb::Uninstall { flow } => switch(client, "flow.uninstall", flow, None).await,
+        Verb::Kv(verb) => kv(client, verb).await,
+        Verb::Cards => {
+            let cards: Vec<CardView> = client.op("card.list", &NoParams {}).await?;
+            let text: Vec<String> = cards.iter().map(card).collect();
+            Ok(Report::new(
+                &cards,
+                if cards.is_empty() { "No cards.".into() } else { text.join("\n") },
+            ))
+        }
+        Verb::Answer { card, option } => {
+            let answered: AnswerParams =
+                client.op("card.answer", &AnswerParams { card_id: card, option }).await?;
+            Ok(Report::new(&answered, format!("Answered: {}", escape(&answered.option))))
+        }
+        Verb::Emit(emit) => self::emit(client, emit).await,
+        Verb::Next(Next { flow, cron, tz, after, count }) => {
+            if flow.is_none() {
+                client.use_scratch()?;
+            }
+            let times: Vec<String> = client
+                .op("flow.next", &NextParams { flow_id: flow, cron, tz, after, count })
+                .await?;
+            Ok(Report::new(&times, times.join("\n")))
+        }
+        Verb::Health => {
+            let health: Health = client.op("flow.health", &NoParams {}).await?;
+            Ok(Report::new(&health, self::health(&health)))
+        }
+    }
+}
+
+/// For a verb that leaves work which only `serve` takes up.
+pub fn say_if_no_daemon(client: &Client) {
+    if client.holds_store() {
+        say("No daemon is running, so nothing goes on until `ck-basal serve` does.");
+    }
+}
+
+async fn switch(
+    client: &Client,
+    op: &str,
+    flow_id: String,
+    reason: Option<String>,
+) -> Result<Report, Failure> {
+    let switched: Switched = client.op(op, &SwitchParams { flow_id, reason }).await?;
+    let verb = if switched.changed { "is now" } else { "was already" };
+    Ok(Report::new(
+        &switched,
+        format!("{} {verb} {}", switched.flow_id, show::word(&switched.state)),
+    ))
+}
+
+async fn kv(client: &Client, verb: Kv) -> Result<Report, Failure> {
+    Ok(match verb {
+        Kv::List { flow, prefix } => {
+            let params = PrefixParams { flow_id: flow, prefix: prefix.unwrap_or_default() };
+            let keys: Vec<String> = client.op("kv.list", &params).await?;
+            Report::new(&keys, keys.iter().map(|key| escape(key) + "\n").collect())
+        }
+        Kv::Get { flow, key } => {
+            let value: Json = client.op("kv.get", &KeyParams { flow_id: flow, key }).await?;
+            Report::new(&value, show::value(&value))
+        }
+        Kv::Delete { flow, key } => {
+            let existed: bool = client.op("kv.delete", &KeyParams { flow_id: flow, key }).await?;
+            Report::new(
+                &existed,
+                if existed { "Deleted." } else { "There was no such key." }.into(),
+            )
+        }
+    })
+}
+
+async fn emit(client: &Client, emit: Emit) -> Result<Report, Failure> {
+    let Emit { module, name, key, body, headers, event_version } = emit;
+    let (version, headers) = (Some(event_version), headers.into_iter().collect());
+    let params = EmitParams { module, name, version, key, headers, body, published_at: None };
+    let published: Published = client.op("event.emit", &params).await?;
+    let runs: Vec<String> = published.runs.iter().map(ToString::to_string).collect();
+    let text = match (published.duplicate, runs.is_empty()) {
+        (true, _) => "basal has had this event before.".to_owned(),
+        (false, true) => "Published. It starts no run.".to_owned(),
+        (false, false) => format!("Published. It starts {}.", runs.join(", ")),
+    };
+    say_if_no_daemon(client);
+    Ok(Report::new(&published, text))
+}
+
+fn card(card: &CardView) -> String {
+    let shown = card.approval.as_ref().map(|approval| format!("{approval}\n")).unwrap_or_default();
+    let options: Vec<_> = card.options.iter().map(|option| escape(option)).collect();
+    format!(
+        "{} {}: {}\n{shown}  ck-basal answer {} OPTION, with one of: {}\n",
+        show::time(card.raised_at),
+        card.flow_id,
+        escape(&card.title),
+        card.card_id,
+        options.join(" | "),
+    )
+}
+
+fn health(Health { mode, flows, cards, workers }: &Health) -> String {
+    let row = |flow: &FlowHealth| {
+        let counts = [flow.running, flow.waiting, flow.backlog, flow.needs_reconcile];
+        let [running, waiting, backlog, halted] = counts.map(|count| count.to_string());
+        let (failures, refused) = (flow.failures_in_a_row.to_string(), flow.refused.to_string());
+        [
+            flow.flow_id.clone(),
+            show::word(&flow.state),
+            running,
+            waiting,
+            backlog,
+            halted,
+            failures,
+            refused,
+        ]
+    };
+    let head =
+        ["FLOW", "STATE", "RUNNING", "WAITING", "BACKLOG", "NEEDS YOU", "FAILURES", "REFUSED"];
+    let layers: Vec<String> = workers.confinement.iter().map(show::word).collect();
+    format!(
+        "Daemon   {}\nCards    {cards}\nWorkers  {}, confined by {}\n{}\n{}",
+        if *mode == Mode::Serve { "running" } else { "not running" },
+        workers.count,
+        layers.join(", "),
+        workers.trouble.as_ref().map(|trouble| format!("Trouble  {trouble}\n")).unwrap_or_default(),
+        show::table(head, flows.iter().map(row).collect(), "No flows."),
+    )
+}

@@ -1,0 +1,106 @@
+//! The operator's open questions, and answering any of them by its id.
+
+use basal_core::card::Approval;
+use basal_core::{CallId, Card, Disabler, Failure, Json, Subject, Verdict};
+use serde::{Deserialize, Serialize};
+
+use super::{Asker, NoParams, invalid};
+use crate::desk::Desk;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct CardView {
+    pub card_id: String,
+    pub kind: CardKind,
+    pub flow_id: String,
+    pub raised_at: i64,
+    pub title: String,
+    pub options: Vec<String>,
+    /// The call that it is about.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub call: Option<CallId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval: Option<Approval>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CardKind {
+    Approval,
+    Reconcile,
+    Ask,
+    Disabled,
+}
+
+fn view(desk: &mut Desk, Card { id, flow, raised_at, subject }: Card) -> Result<CardView, Failure> {
+    let row = desk.core.flow_by_number(flow).map(|flow| flow.row.clone()).unwrap_or_default();
+    let words = |words: &[&str]| words.iter().map(|word| (*word).to_owned()).collect();
+    let mut approval = None;
+    let (kind, title, options, call) = match subject {
+        Subject::Approval { install } => {
+            let install = desk.store.install(install)?;
+            let script = desk.store.code(&install.code_hash)?.script;
+            let card = Approval::new(&install.grants, &script, &install.code_hash);
+            let card = approval.insert(card.replacing(&row.epochs, &install.grants.manifest));
+            let title = format!("Approve version {} of {}?", card.version, row.id);
+            (CardKind::Approval, title, words(&["approve", "reject"]), None)
+        }
+        Subject::Reconcile { call, op, reason } => {
+            let CallId { run, position, .. } = call;
+            let title =
+                format!("Did call {position} ({op}) of run {run} happen? It is in doubt: {reason}");
+            (CardKind::Reconcile, title, words(&["applied", "not_applied", "fail"]), Some(call))
+        }
+        Subject::Ask { call, title, options } => (CardKind::Ask, title, options, Some(call)),
+        Subject::Disabled { reason } => {
+            let title = format!("Enable {} again? It was disabled: {reason}", row.id);
+            (CardKind::Disabled, title, words(&["enable", "keep_disabled"]), None)
+        }
+    };
+    Ok(CardView { card_id: id, kind, flow_id: row.id, raised_at, title, options, call, approval })
+}
+
+pub(super) async fn list(asker: Asker, _: NoParams) -> Result<Vec<CardView>, Failure> {
+    asker
+        .look(|desk, _| desk.store.cards()?.into_iter().map(|card| view(desk, card)).collect())
+        .await
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AnswerParams {
+    pub card_id: String,
+    pub option: String,
+}
+
+pub(super) async fn answer(asker: Asker, params: AnswerParams) -> Result<AnswerParams, Failure> {
+    asker
+        .change(move |desk, _| {
+            let card = desk.store.card(&params.card_id)?.ok_or_else(|| {
+                Failure::new("not_found", "no open card has that id; `ck-basal cards` lists them")
+            })?;
+            let (flow, now) = (card.flow, desk.now);
+            let CardView { kind, flow_id, options, call, approval, .. } = view(desk, card)?;
+            if !options.contains(&params.option) {
+                return Err(invalid(format!("the options are {}", Json::of(&options))));
+            }
+            let core = &mut *desk.core;
+            match (kind, call, approval, params.option.as_str()) {
+                (_, _, Some(card), "approve") => {
+                    core.approve(now, &flow_id, &card.code_hash, Some(&params.card_id))?;
+                }
+                (_, _, Some(_), _) => drop(core.reject(&flow_id)?),
+                (CardKind::Ask, Some(call), _, option) => core.answer(now, call, option),
+                (_, Some(call), _, "applied") => {
+                    core.reconcile(now, call, Verdict::Applied(Json::null()))?
+                }
+                (_, Some(call), _, "not_applied") => {
+                    core.reconcile(now, call, Verdict::NotApplied)?
+                }
+                (_, Some(call), _, _) => core.reconcile(now, call, Verdict::Fail)?,
+                (_, _, _, "enable") => drop(core.enable(now, flow, Disabler::Operator)?),
+                _ => core.close_disabled_card(flow),
+            }
+            Ok(params)
+        })
+        .await
+}

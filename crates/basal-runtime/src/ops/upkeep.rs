@@ -1,0 +1,145 @@
+//! Running basal: its health, its outbox, and copies of its store.
+
+use basal_core::{Announcement, Change, Failure, RunState, Topic};
+use serde::{Deserialize, Serialize};
+
+use super::flows::FlowState;
+use super::{Asker, NoParams};
+use crate::Mode;
+use crate::workers::WorkersHealth;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Health {
+    pub mode: Mode,
+    pub flows: Vec<FlowHealth>,
+    pub cards: usize,
+    pub workers: WorkersHealth,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct FlowHealth {
+    pub flow_id: String,
+    pub state: FlowState,
+    pub failures_in_a_row: u32,
+    pub backlog: usize,
+    /// Triggers that its rate limit or backlog has refused, ever.
+    pub refused: u64,
+    pub running: usize,
+    pub waiting: usize,
+    pub needs_reconcile: usize,
+}
+
+pub(super) async fn health(asker: Asker, _: NoParams) -> Result<Health, Failure> {
+    let workers = asker.handle.workers().await?;
+    asker
+        .look(|desk, _| {
+            let core = &*desk.core;
+            let flows = core.flows().map(|flow| {
+                let count =
+                    |state| flow.runs().filter(|run| core.state(*run) == Some(state)).count();
+                FlowHealth {
+                    flow_id: flow.row.id.clone(),
+                    state: FlowState::of(flow),
+                    failures_in_a_row: flow.row.failures,
+                    backlog: count(RunState::Queued),
+                    refused: flow.row.refused,
+                    running: count(RunState::Running),
+                    waiting: count(RunState::Waiting),
+                    needs_reconcile: count(RunState::NeedsReconcile),
+                }
+            });
+            let (mode, cards) = (desk.settings.mode, desk.store.cards()?.len());
+            Ok(Health { mode, flows: flows.collect(), cards, workers })
+        })
+        .await
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NextParams {
+    pub channel: String,
+    pub kinds: Vec<Topic>,
+    /// Whose `wake` items.
+    pub agent: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Numbered {
+    pub number: u64,
+    #[serde(flatten)]
+    pub announcement: Announcement,
+}
+
+pub(super) async fn next(asker: Asker, params: NextParams) -> Result<Numbered, Failure> {
+    asker
+        .await_news(move |desk| {
+            let next = desk.store.next_announcement(
+                &params.channel,
+                &params.kinds,
+                params.agent.as_deref(),
+            )?;
+            Ok(next.map(|(number, announcement)| Numbered { number, announcement }))
+        })
+        .await
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AckParams {
+    pub channel: String,
+    pub number: u64,
+}
+
+pub(super) async fn ack(asker: Asker, params: AckParams) -> Result<NoParams, Failure> {
+    let through = params.number.min(i64::MAX.unsigned_abs());
+    asker
+        .look(move |desk, _| {
+            desk.change(Change::Delivered { channel: params.channel, through });
+            Ok(NoParams {})
+        })
+        .await
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Verified {
+    pub runs: u64,
+}
+
+pub(super) async fn verify(asker: Asker, _: NoParams) -> Result<Verified, Failure> {
+    asker.look(|desk, _| Ok(Verified { runs: desk.store.verify()? })).await
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct BackupParams {
+    pub path: String,
+}
+
+pub(super) async fn backup(asker: Asker, params: BackupParams) -> Result<BackupParams, Failure> {
+    if !std::path::Path::new(&params.path).is_absolute() {
+        return Err(super::invalid("a backup's path must be absolute"));
+    }
+    asker
+        .change(|desk, _| {
+            let failed =
+                |error| Failure::new("io_error", format!("cannot write {}: {error}", params.path));
+            desk.store.backup(desk.disk, &params.path)?.map_err(failed)?;
+            Ok(params)
+        })
+        .await
+}
+
+pub(super) async fn restored(asker: Asker, _: NoParams) -> Result<NoParams, Failure> {
+    asker
+        .look(|desk, _| {
+            let awake = desk.core.awake();
+            if awake.all || !awake.flows.is_empty() {
+                return Err(super::not_permitted(
+                    "this store is in use; `ck-basal restore` calls this on a copy",
+                ));
+            }
+            desk.core.restored(desk.now);
+            Ok(NoParams {})
+        })
+        .await
+}

@@ -97,6 +97,10 @@ fn permissions(Grants { manifest, binding }: &Grants) -> Vec<Permission> {
     for grant in manifest.net.iter() {
         allow(format!("send {} to {}", grant.methods.join(", "), grant.origin), resend(grant));
     }
+    for grant in manifest.secrets.iter() {
+        let (name, methods, target) = (&grant.name, grant.methods.join(", "), &grant.target);
+        allow(format!("have your secret {name} added to {methods} under {target}"), None);
+    }
     for grant in &manifest.digests {
         let effect = match grant.digest_max {
             DigestAction::Silent => "silently",
@@ -180,6 +184,22 @@ fn warnings(Grants { manifest, binding }: &Grants) -> Vec<Warning> {
         }
         if *reach == Reach::Any {
             warn("private_origin", format!("{origin} may be on this machine or a private network"));
+        }
+    }
+    for grant in manifest.secrets.iter() {
+        let (name, target) = (&grant.name, &grant.target);
+        if target.scheme() == "http" {
+            warn("plain_secret", format!("the secret {name} is sent to {target} unencrypted"));
+        }
+        if grant
+            .methods
+            .iter()
+            .all(|it| crate::calls::net_grant(&manifest.net, target, it).is_err())
+        {
+            warn(
+                "unused_secret",
+                format!("`net.fetch` grants no request that {name} could go with"),
+            );
         }
     }
     let reads_private_data = !binding.fs_read.is_empty() || !binding.git_read.is_empty();

@@ -9,6 +9,7 @@ mod git;
 mod git_dir;
 mod net;
 mod paths;
+mod secrets;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -20,6 +21,7 @@ use serde::Serialize;
 
 pub use net::{Network, SystemNetwork};
 pub use paths::resolve_root;
+pub use secrets::{Placement, Secret, Secrets};
 
 /// What no grant reaches, however wide.
 #[derive(Debug, Clone, Default)]
@@ -51,6 +53,12 @@ impl<N: Network> Builtins<N> {
             client: net::Client::new(network, protected.listeners),
             guard,
         }
+    }
+
+    /// Without this, a request that names a secret is refused.
+    pub fn with_secrets(mut self, secrets: Secrets) -> Builtins<N> {
+        self.client.secrets = Some(secrets);
+        self
     }
 
     /// Answers within the dispatch's timeout. Dropping the future abandons the call.

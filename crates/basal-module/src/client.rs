@@ -1,14 +1,16 @@
 //! A command's way to the op table. The first command on a home holds the store, and the others go
-//! through it; when it exits, one of them takes its place.
+//! through it; when it exits, one of them takes its place. All of them give way to a daemon.
 
 use std::cell::RefCell;
 use std::time::Duration;
 
 use basal_core::{Failure, Json};
 use basal_runtime::{Handle, Mode};
+use basal_store::MemoryDisk;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::config::Config;
 use crate::holder::Holder;
 use crate::home::Home;
 use crate::io_failure;
@@ -29,9 +31,13 @@ impl Client {
         Client { home, holder: RefCell::new(None) }
     }
 
+    pub fn home(&self) -> &Home {
+        &self.home
+    }
+
     /// Turns this client from the home's store to a scratch one.
     pub fn use_scratch(&self) -> Result<(), Failure> {
-        self.holder.replace(Some(Holder::scratch(&self.home)?));
+        self.holder.replace(Some(Holder::apart(&self.home, Box::new(MemoryDisk))?));
         Ok(())
     }
 
@@ -82,8 +88,9 @@ impl Client {
         let mut holder = self.holder.borrow_mut();
         if holder.is_none() {
             let doing = format!("lock the store in {}", self.home.path().display());
-            if let Some(lock) = self.home.try_lock().map_err(io_failure(doing))? {
-                *holder = Some(Holder::start(&self.home, lock, Mode::OnDemand)?);
+            if let Some(lock) = self.home.lock_unless_claimed().map_err(io_failure(doing))? {
+                let config = Config::load(&self.home)?;
+                *holder = Some(Holder::start(&self.home, lock, Mode::OnDemand, &config, vec![])?);
             }
         }
         Ok(holder.as_ref().map(|holder| holder.handle.clone()))

@@ -1,13 +1,15 @@
 //! Holding a store: running its driver in this process, and serving other commands meanwhile.
 
 use std::fs::File;
+use std::net::SocketAddr;
 
 use basal_core::Failure;
 use basal_runtime::seams::Disk;
-use basal_runtime::{Driver, Handle, Mode, channel};
-use basal_store::{FileDisk, MemoryDisk};
+use basal_runtime::{Driver, Handle, Mode, Settings, channel};
+use basal_store::FileDisk;
 use tokio::task::JoinHandle;
 
+use crate::config::Config;
 use crate::home::Home;
 use crate::{io_failure, real, socket};
 
@@ -17,10 +19,16 @@ pub struct Holder {
 }
 
 impl Holder {
-    pub fn start(home: &Home, lock: File, mode: Mode) -> Result<Holder, Failure> {
+    pub fn start(
+        home: &Home,
+        lock: File,
+        mode: Mode,
+        config: &Config,
+        listeners: Vec<SocketAddr>,
+    ) -> Result<Holder, Failure> {
         let doing = || format!("open the store in {}", home.path().display());
         let disk = FileDisk(home.store().map_err(io_failure(doing()))?);
-        let (handle, driver) = open(home, Box::new(disk), mode)?;
+        let (handle, driver) = open(home, Box::new(disk), mode, config, listeners)?;
         let listener = socket::bind(&home.socket()).map_err(io_failure(doing()))?;
         let server = tokio::spawn(socket::serve(listener, handle.clone()));
         let ended = tokio::task::spawn_local(async move {
@@ -32,9 +40,9 @@ impl Holder {
         Ok(Holder { handle, ended })
     }
 
-    /// A driver over a store that nobody else sees and nothing outlives.
-    pub fn scratch(home: &Home) -> Result<Holder, Failure> {
-        let (handle, driver) = open(home, Box::new(MemoryDisk), Mode::OnDemand)?;
+    /// A driver over a store that nobody else sees.
+    pub fn apart(home: &Home, disk: Box<dyn Disk>) -> Result<Holder, Failure> {
+        let (handle, driver) = open(home, disk, Mode::OnDemand, &Config::load(home)?, vec![])?;
         let ended = tokio::task::spawn_local(async { Ok(driver.run().await?) });
         Ok(Holder { handle, ended })
     }
@@ -42,13 +50,26 @@ impl Holder {
     /// Gives the effects in flight this long to end, and lets go of the store.
     pub async fn stop(self, within_ms: u64) -> Result<(), Failure> {
         self.handle.drain(within_ms);
+        self.ended().await
+    }
+
+    /// Waits until the driver has been drained, or has failed.
+    pub async fn ended(self) -> Result<(), Failure> {
         self.ended.await.unwrap_or_else(|panic| Err(Failure::new("internal", panic)))
     }
 }
 
-fn open(home: &Home, disk: Box<dyn Disk>, mode: Mode) -> Result<(Handle, Driver), Failure> {
+fn open(
+    home: &Home,
+    disk: Box<dyn Disk>,
+    mode: Mode,
+    config: &Config,
+    listeners: Vec<SocketAddr>,
+) -> Result<(Handle, Driver), Failure> {
     let (handle, inputs) = channel();
-    let seams = real::seams(&handle, disk, home.path());
-    let driver = Driver::open(seams.map_err(io_failure("start"))?, inputs, mode)?;
+    let seams = real::seams(&handle, disk, home.path(), listeners);
+    let node = config.node.clone().map(|name| name.0);
+    let settings = Settings { mode, node, keep_runs_ms: config.retention.ms };
+    let driver = Driver::open(seams.map_err(io_failure("start"))?, inputs, settings)?;
     Ok((handle, driver))
 }

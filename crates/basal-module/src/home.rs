@@ -10,10 +10,11 @@ use basal_core::Failure;
 
 use crate::io_failure;
 
-const STORE: &str = "store.db";
+pub const STORE: &str = "store.db";
 const LOCK: &str = "store.lock";
 const SOCKET: &str = "store.sock";
-const CONFIG: &str = "config.toml";
+const CLAIM: &str = "serve.lock";
+pub const CONFIG: &str = "config.toml";
 
 #[derive(Debug)]
 pub struct Home {
@@ -70,14 +71,44 @@ impl Home {
     /// Takes the right to hold the store, unless another process has it. It ends with the file.
     pub fn try_lock(&self) -> io::Result<Option<File>> {
         let file = self.private_file(LOCK)?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(file)),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(error),
+        Ok(taken(file.try_lock())?.then_some(file))
+    }
+
+    /// Like [`Self::try_lock`], but leaves the store to a daemon that is waiting for it.
+    pub fn lock_unless_claimed(&self) -> io::Result<Option<File>> {
+        if self.is_claimed()? { Ok(None) } else { self.try_lock() }
+    }
+
+    /// Takes the right to be this home's daemon, unless another process has it.
+    pub fn claim(&self) -> io::Result<Option<File>> {
+        let file = self.private_file(CLAIM)?;
+        // A command that only looks holds the lock too, but shared and for a moment.
+        while !taken(file.try_lock())? {
+            if self.is_claimed()? {
+                return Ok(None);
+            }
+            std::thread::yield_now();
+        }
+        Ok(Some(file))
+    }
+
+    /// Whether a daemon holds the store, or is about to.
+    pub fn is_claimed(&self) -> io::Result<bool> {
+        match File::open(self.path.join(CLAIM)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+            file => Ok(!taken(file?.try_lock_shared())?),
         }
     }
 
     fn private_file(&self, name: &str) -> io::Result<File> {
         OpenOptions::new().append(true).create(true).mode(0o600).open(self.path.join(name))
+    }
+}
+
+fn taken(attempt: Result<(), TryLockError>) -> io::Result<bool> {
+    match attempt {
+        Ok(()) => Ok(true),
+        Err(TryLockError::WouldBlock) => Ok(false),
+        Err(TryLockError::Error(error)) => Err(error),
     }
 }

@@ -2,10 +2,17 @@
 
 mod cli;
 mod client;
+mod config;
+mod daemon;
 mod holder;
 mod home;
+mod http;
+mod notify;
+mod private;
 pub mod real;
+mod restore;
 mod socket;
+mod tokens;
 
 pub use cli::main;
 

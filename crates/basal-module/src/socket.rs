@@ -16,6 +16,12 @@ use tokio::task::JoinSet;
 
 const MAX_REQUEST_BYTES: u64 = 32 << 20;
 
+/// In place of a request: a daemon wants the store.
+const YIELD: &str = "\"yield\"\n";
+
+/// Each call in flight has a timeout of its own, well within this.
+const YIELD_WITHIN_MS: u64 = 3_600_000;
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Request {
     /// The same for each repeat.
@@ -39,6 +45,10 @@ impl Request {
         stream.read_to_string(&mut answer).await?;
         Ok(serde_json::from_str(&answer)?)
     }
+}
+
+pub async fn ask_to_yield(socket: &Path) -> io::Result<()> {
+    UnixStream::connect(socket).await?.write_all(YIELD.as_bytes()).await
 }
 
 /// Only the holder of the store's lock may call this.
@@ -73,6 +83,10 @@ async fn answer(mut stream: UnixStream, handle: Handle) -> io::Result<()> {
     let mut reader = BufReader::new(reader.take(MAX_REQUEST_BYTES));
     let mut text = String::new();
     reader.read_line(&mut text).await?;
+    if text == YIELD {
+        handle.drain(YIELD_WITHIN_MS);
+        return Ok(());
+    }
     let request: Request = serde_json::from_str(&text)?;
     tokio::select! {
         outcome = request.ask(&handle) => writer.write_all(&line(&outcome)).await,

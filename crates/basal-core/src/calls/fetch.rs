@@ -7,8 +7,9 @@ use url::Url;
 use super::local::milliseconds;
 use super::{Action, Class, DEFAULT_RETRIES, DEFAULT_TIMEOUT_MS, Grants, Remote, Request, denied};
 use crate::Failure;
-use crate::manifest::{NetGrant, Reach, header_name, is_read, method};
+use crate::manifest::{NetGrant, Reach, SecretGrant, header_name, is_read, method};
 use crate::shape::{Node, Object, Problem};
+use crate::text::excerpt;
 
 const MAX_TIMEOUT_MS: u64 = 600_000;
 const MAX_URL_BYTES: usize = 16_384;
@@ -25,12 +26,24 @@ pub struct Fetch {
     pub idempotency_header: Option<String>,
     /// Every grant of the flow, for [`net_grant`].
     pub grants: Arc<[NetGrant]>,
+    /// The name of the secret that the host is to add.
+    pub secret: Option<String>,
+    /// Every grant of a secret that the flow has.
+    pub secrets: Arc<[SecretGrant]>,
+}
+
+impl Fetch {
+    /// The grant under which this request's secret may go to `url`.
+    pub fn secret_grant(&self, url: &Url) -> Option<&SecretGrant> {
+        let name = self.secret.as_ref()?;
+        self.secrets.iter().find(|grant| grant.name == *name && grant.covers(url, self.method))
+    }
 }
 
 pub(super) fn fetch(grants: &Grants, args: &Object) -> Result<Action, Failure> {
     let url = url(args.required("url")?)?;
-    let known = ["method", "headers", "body", "timeout", "retry"];
-    let options = args.section("options", &known, &["secret"])?;
+    let known = ["method", "headers", "body", "timeout", "retry", "secret"];
+    let options = args.section("options", &known, &[])?;
     let method = options.optional("method", method)?.unwrap_or("GET");
     let grant = net_grant(&grants.manifest.net, &url, method)?;
 
@@ -42,8 +55,15 @@ pub(super) fn fetch(grants: &Grants, args: &Object) -> Result<Action, Failure> {
     let headers = options.optional("headers", |node| headers(node, idempotency_header.as_ref()))?;
     let mut headers = headers.unwrap_or_default();
     let body = options.optional("body", |node| body(node, method, &mut headers))?;
-    let grants = grants.manifest.net.clone();
-    let fetch = Fetch { url, method, headers, body, idempotency_header, grants };
+    let secret = options.optional("secret", Node::string)?;
+    let (grants, secrets) = (grants.manifest.net.clone(), grants.manifest.secrets.clone());
+    let fetch = Fetch { url, method, headers, body, idempotency_header, grants, secret, secrets };
+    if let Some(name) = fetch.secret.as_ref().filter(|_| fetch.secret_grant(&fetch.url).is_none()) {
+        return Err(denied(format!(
+            "the secret `{}` is not granted for {method} on this URL; see `secrets` in the manifest",
+            excerpt(name)
+        )));
+    }
     Ok(Action::Remote(Remote {
         reject_unknown: grant.reject_unknown,
         retries: options.optional("retry", retries)?.unwrap_or(DEFAULT_RETRIES),

@@ -136,9 +136,9 @@ pub const TABLE: &[HostCall] = &[
         classes: &[Class::Query, Class::Keyed, Class::Mutation],
         grant: Some("net.fetch"),
         signature: "(url: string | URL, options?: { method?: string; headers?: Record<string, \
-                    string>; body?: unknown; timeout?: number | string; retry?: number | boolean \
-                    }) => Promise<{ status: number; headers: Record<string, string>; body: \
-                    string | null; body_error?: string }>",
+                    string>; body?: unknown; timeout?: number | string; retry?: number | boolean; \
+                    secret?: string }) => Promise<{ status: number; headers: Record<string, \
+                    string>; body: string | null; body_error?: string }>",
         check: fetch::fetch,
     },
     HostCall {

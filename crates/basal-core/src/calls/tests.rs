@@ -183,7 +183,7 @@ fn a_refusal_names_the_fix() {
         ("net.fetch", fetch("https://localhost/"), r#"{"origin": "https://localhost","#),
         ("net.fetch", fetch("http://a.example/"), r#"{"origin": "http://a.example","#),
         ("net.fetch", fetch("http://127.0.0.1:81"), "add it to that grant's `methods`"),
-        ("net.fetch", json!({"url": "https://a.example", "options": {"secret": "s"}}), "supported"),
+        ("net.fetch", json!({"url": "https://a.example", "options": {"secret": "s"}}), "`secrets`"),
     ] {
         let message = call(op, args).unwrap_err().message;
         assert!(message.contains(fix), "{message}");

@@ -21,6 +21,7 @@ const FIELDS: &[&str] = &[
     "fs",
     "git",
     "net",
+    "secrets",
     "concurrency",
     "deadline",
     "limits",
@@ -42,7 +43,6 @@ const UNSUPPORTED: &[&str] = &[
     "ops",
     "llm",
     "model_cost_usd",
-    "secrets",
     "params",
     "template",
     "imports",
@@ -82,6 +82,7 @@ pub(super) fn manifest(node: Node) -> Result<Manifest, Problem> {
         fs_write: fs.list("write", root)?,
         git_read: fields.section("git", &["read"], &[])?.list("read", root)?,
         net: net::grants(&fields.section("net", &["fetch"], &[])?)?.into(),
+        secrets: super::secrets::grants(&fields)?.into(),
         concurrency: fields
             .optional("concurrency", |node| node.integer(1..=1_024))?
             .unwrap_or(Manifest::DEFAULT_CONCURRENCY),

@@ -5,6 +5,7 @@ mod binding;
 mod decode;
 mod error;
 mod net;
+mod secrets;
 #[cfg(test)]
 mod tests;
 mod trigger;
@@ -14,8 +15,9 @@ use std::sync::Arc;
 pub use agents::{Agents, DigestGrant, FactsGrant, Severity};
 pub use binding::{Binding, Root};
 pub use error::ManifestError;
-pub use net::{NetGrant, Reach, is_read};
+pub use net::{NetGrant, Reach, is_read, is_reserved_header};
 pub(crate) use net::{header_name, method};
+pub use secrets::{SECRET_NAME_RULE, SecretGrant, is_secret_name};
 pub(crate) use trigger::filter;
 pub use trigger::{Subscription, Trigger};
 
@@ -48,6 +50,7 @@ pub struct Manifest {
     pub fs_write: Vec<String>,
     pub git_read: Vec<String>,
     pub net: Arc<[NetGrant]>,
+    pub secrets: Arc<[SecretGrant]>,
     pub concurrency: u32,
     pub deadline_ms: u64,
     pub limits: Limits,

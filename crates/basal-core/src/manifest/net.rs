@@ -50,6 +50,10 @@ pub fn is_read(method: &str) -> bool {
     matches!(method, "GET" | "HEAD")
 }
 
+pub fn is_reserved_header(lower_case_name: &str) -> bool {
+    RESERVED_HEADERS.contains(&lower_case_name)
+}
+
 pub(super) fn grants(net: &Object) -> Result<Vec<NetGrant>, Problem> {
     let mut grants: Vec<NetGrant> = Vec::new();
     for node in net.list("fetch", Ok)? {
@@ -119,7 +123,7 @@ fn origin(node: Node) -> Result<String, Problem> {
     Ok(origin)
 }
 
-fn check_name(node: Node, name: &str) -> Result<(), Problem> {
+pub(super) fn check_name(node: Node, name: &str) -> Result<(), Problem> {
     let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
     if name.split('.').all(|label| !label.is_empty() && label.bytes().all(allowed)) {
         return Ok(());
@@ -127,10 +131,10 @@ fn check_name(node: Node, name: &str) -> Result<(), Problem> {
     Err(node.expected("one exact host name, without wildcards or a final dot"))
 }
 
-fn methods(node: Node) -> Result<Vec<&'static str>, Problem> {
+pub(super) fn methods(node: Node) -> Result<Vec<&'static str>, Problem> {
     let items = node.array()?;
     if items.is_empty() {
-        return Err(node.problem("name a method, or leave `methods` out for GET and HEAD"));
+        return Err(node.problem("name a method, such as \"GET\""));
     }
     items.into_iter().map(method).collect()
 }
@@ -148,7 +152,7 @@ pub(crate) fn header_name(node: Node) -> Result<String, Problem> {
     if !(1..=256).contains(&name.len()) || !name.bytes().all(allowed) {
         return Err(node.expected("a header name such as \"Idempotency-Key\""));
     }
-    if RESERVED_HEADERS.contains(&name.as_str()) {
+    if is_reserved_header(&name) {
         return Err(node.problem(format!("a flow may not set the `{name}` header; remove it")));
     }
     Ok(name)

@@ -2,6 +2,7 @@
 
 mod address;
 mod connect;
+mod credential;
 mod network;
 mod pool;
 mod response;
@@ -22,8 +23,9 @@ use url::{Position, Url};
 
 pub use network::{Network, SystemNetwork};
 
-use crate::timed_out;
+use crate::{Secrets, timed_out};
 use connect::Connector;
+use credential::Credential;
 use pool::{Connection, Pool};
 
 const MAX_REDIRECTS: usize = 10;
@@ -44,6 +46,7 @@ enum Fault {
 pub(crate) struct Client<N> {
     connector: Connector<N>,
     pool: Pool,
+    pub secrets: Option<Secrets>,
 }
 
 /// One request of a fetch: the first, or one after a redirect.
@@ -54,15 +57,29 @@ struct Hop<'a> {
     url: Url,
     grant: &'a NetGrant,
     left_origin: bool,
+    credential: &'a Credential,
+    /// Once a redirect has left the secret's grant, no later one brings the secret back.
+    has_secret: bool,
 }
 
 impl<N: Network> Client<N> {
     pub fn new(network: N, listeners: Vec<SocketAddr>) -> Client<N> {
-        Client { connector: Connector::new(network, listeners), pool: Pool::default() }
+        Client {
+            connector: Connector::new(network, listeners),
+            pool: Pool::default(),
+            secrets: None,
+        }
     }
 
     pub async fn perform(&self, fetch: &Fetch, dispatch: &Dispatch) -> Reply {
-        match self.fetch(fetch, dispatch).await {
+        let (credential, answer) = match Credential::load(self.secrets.as_ref(), fetch) {
+            Ok((credential, url)) => {
+                let answer = self.fetch(fetch, dispatch, &credential, url).await;
+                (credential, answer)
+            }
+            Err(failure) => (Credential::default(), Err(Fault::Refused(failure))),
+        };
+        let mut reply = match answer {
             Ok(reply) => reply,
             // An earlier try of a keyed write may have arrived, so only the core can call it failed.
             Err(Fault::Refused(failure)) if dispatch.class != Class::Keyed => {
@@ -70,17 +87,33 @@ impl<N: Network> Client<N> {
             }
             Err(Fault::Refused(failure) | Fault::Unsent(failure)) => Reply::NeverSent(failure),
             Err(Fault::Lost(failure)) => Reply::Unknown(failure),
+        };
+        if let Reply::Done(Err(failure))
+        | Reply::Busy { last: Err(failure), .. }
+        | Reply::NeverSent(failure)
+        | Reply::Unknown(failure) = &mut reply
+        {
+            failure.message = credential.echoes.redact(std::mem::take(&mut failure.message));
         }
+        reply
     }
 
-    async fn fetch(&self, fetch: &Fetch, dispatch: &Dispatch) -> Result<Reply, Fault> {
+    async fn fetch(
+        &self,
+        fetch: &Fetch,
+        dispatch: &Dispatch,
+        credential: &Credential,
+        url: Url,
+    ) -> Result<Reply, Fault> {
         let mut hop = Hop {
             fetch,
             dispatch,
             deadline: Instant::now() + Duration::from_millis(dispatch.timeout_ms),
-            url: fetch.url.clone(),
+            url,
             grant: net_grant(&fetch.grants, &fetch.url, fetch.method).map_err(Fault::Refused)?,
             left_origin: false,
+            credential,
+            has_secret: fetch.secret.is_some(),
         };
         for _ in 0..=MAX_REDIRECTS {
             let (mut connection, response) = self.send(&hop).await?;
@@ -98,7 +131,7 @@ impl<N: Network> Client<N> {
                 self.pool.put(connection);
             }
             let reply = if hop.is_read() { response::to_read } else { response::to_write };
-            return Ok(reply(&head, body));
+            return Ok(reply(&head, body, &credential.echoes));
         }
         let message = format!("{} redirects over {MAX_REDIRECTS} times", hop.grant.origin);
         Err(Fault::Refused(Failure::new("net_failed", message)))
@@ -140,6 +173,12 @@ impl Hop<'_> {
         let grant = net_grant(&self.fetch.grants, &url, self.fetch.method).map_err(|failure| {
             Failure { message: format!("{from} redirects, but {failure}"), ..failure }
         })?;
+        self.has_secret &= self.fetch.secret_grant(&url).is_some();
+        // A relative redirect keeps a part of a secret URL, and a server may put any secret in one.
+        if !self.has_secret && self.credential.echoes.are_in(url.as_str()) {
+            let message = format!("{from} redirects a secret out of its grant, inside the URL");
+            return Err(Failure::new("denied", message));
+        }
         self.left_origin |= grant.origin != *from;
         (self.url, self.grant) = (url, grant);
         Ok(())
@@ -178,6 +217,9 @@ impl Hop<'_> {
             builder = builder.header(CONTENT_LENGTH, body.len());
         }
         let mut request = builder.body(Full::from(body))?;
+        if let Some((name, value)) = self.credential.header().filter(|_| self.has_secret) {
+            request.headers_mut().insert(name, value);
+        }
         let agent = concat!("basal/", env!("CARGO_PKG_VERSION"));
         for (name, default) in [(USER_AGENT, agent), (ACCEPT, "*/*")] {
             request.headers_mut().entry(name).or_insert(HeaderValue::from_static(default));

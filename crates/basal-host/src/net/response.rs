@@ -8,17 +8,18 @@ use basal_core::{Failure, Json, Outcome};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::StatusCode;
 use hyper::body::Incoming;
-use hyper::header::{LOCATION, RETRY_AFTER};
+use hyper::header::{HeaderName, LOCATION, RETRY_AFTER};
 use hyper::http::response::Parts;
 use serde::Serialize;
 
 use super::net_failed;
+use crate::secrets::Echoes;
 use crate::{result, utf8};
 
 #[derive(Serialize)]
-struct Fetched<'a> {
+struct Fetched {
     status: u16,
-    headers: BTreeMap<&'a str, String>,
+    headers: BTreeMap<String, String>,
     body: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     body_error: Option<String>,
@@ -41,8 +42,8 @@ pub(super) async fn text(body: Incoming, origin: &str) -> Result<String, Failure
     }
 }
 
-pub(super) fn to_read(head: &Parts, body: Result<String, Failure>) -> Reply {
-    let outcome = body.and_then(|body| fetched(head, Ok(body)));
+pub(super) fn to_read(head: &Parts, body: Result<String, Failure>, echoes: &Echoes) -> Reply {
+    let outcome = body.and_then(|body| fetched(head, Ok(body), echoes));
     if head.status == StatusCode::TOO_MANY_REQUESTS || head.status.is_server_error() {
         return Reply::Busy { retry_after_ms: retry_after_ms(head), last: outcome };
     }
@@ -53,17 +54,19 @@ pub(super) fn to_read(head: &Parts, body: Result<String, Failure>) -> Reply {
 }
 
 /// The write has happened, so the script hears its status whatever became of the body.
-pub(super) fn to_write(head: &Parts, body: Result<String, Failure>) -> Reply {
-    let outcome = body.and_then(|body| fetched(head, Ok(body)));
-    Reply::Done(outcome.or_else(|failure| fetched(head, Err(failure.code))))
+pub(super) fn to_write(head: &Parts, body: Result<String, Failure>, echoes: &Echoes) -> Reply {
+    let outcome = body.and_then(|body| fetched(head, Ok(body), echoes));
+    Reply::Done(outcome.or_else(|failure| fetched(head, Err(failure.code), echoes)))
 }
 
-fn fetched(head: &Parts, body: Result<String, String>) -> Outcome {
-    let joined = |name| {
+fn fetched(head: &Parts, body: Result<String, String>, echoes: &Echoes) -> Outcome {
+    let joined = |name: &HeaderName| {
         let values = head.headers.get_all(name).into_iter();
         values.map(|value| String::from_utf8_lossy(value.as_bytes())).collect::<Vec<_>>().join(", ")
     };
-    let headers = head.headers.keys().map(|name| (name.as_str(), joined(name))).collect();
+    let header = |name: &HeaderName| (echoes.redact(name.to_string()), echoes.redact(joined(name)));
+    let headers = head.headers.keys().map(header).collect();
+    let body = body.map(|body| echoes.redact(body));
     let body_error = body.as_ref().err().cloned();
     result(&Fetched { status: head.status.as_u16(), headers, body: body.ok(), body_error })
 }

@@ -75,6 +75,22 @@ pub enum Verb {
         #[arg(long)]
         wait: bool,
     },
+    /// Run the daemon: schedules, events, the HTTP API and notifications
+    Serve(super::serve::Serve),
+    /// Manage the tokens of the HTTP API
+    #[command(subcommand)]
+    Token(super::tokens::Verb),
+    /// Manage the secrets that basal adds to granted requests
+    #[command(subcommand)]
+    Secret(super::secrets::Verb),
+    /// Check this machine, the home and its config
+    Doctor,
+    /// Read the whole store and check it for damage
+    Verify,
+    /// Copy the store to a new file, also while serving
+    Backup { file: PathBuf },
+    /// Put a backup in the store's place, with every flow disabled
+    Restore { file: PathBuf },
     /// Call any op
     Op {
         name: String,

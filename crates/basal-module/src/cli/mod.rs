@@ -1,11 +1,16 @@
 //! The command line: each verb is a few ops and a way to show their answer.
 
 mod args;
+mod doctor;
 mod flows;
 mod folder;
 mod operate;
 mod runs;
+mod secrets;
+mod serve;
 mod show;
+mod store;
+mod tokens;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -66,7 +71,10 @@ impl Report {
 
 pub fn main() -> ExitCode {
     let args = Args::try_parse().unwrap_or_else(|error| bad_usage(&error));
-    tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).init();
+    let level = std::env::var("BASAL_LOG").ok().and_then(|level| level.parse().ok());
+    let logs = tracing_subscriber::fmt().with_max_level(level.unwrap_or(tracing::Level::INFO));
+    // A log that nobody reads any more is no reason to stop.
+    logs.with_writer(io::stderr).with_target(false).log_internal_errors(false).init();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.expect("the system lets a process wait for I/O");
     let exit = tokio::task::LocalSet::new().block_on(&runtime, run(args));
@@ -91,6 +99,9 @@ async fn run(Args { home, json, verb }: Args) -> Exit {
         Ok(home) => Client::new(home),
         Err(failure) => return print(Report::of_failure(failure), json).await,
     };
+    if let Verb::Serve(args) = &verb {
+        return serve::serve(client.home(), args, json).await;
+    }
     let (report, within_ms) = tokio::select! {
         report = perform(&client, verb) => (report, FINISH_WITHIN_MS),
         failure = interrupted() => (Err(failure), INTERRUPT_WITHIN_MS),
@@ -119,6 +130,13 @@ async fn perform(client: &Client, verb: Verb) -> Result<Report, Failure> {
         Verb::Cancel { run } => runs::cancel(client, run).await,
         Verb::Operate(verb) => operate::perform(client, verb).await,
         Verb::Inbox { agent, ack, wait } => runs::inbox(client, agent, ack, wait).await,
+        Verb::Serve(_) => unreachable!("the daemon is no client of the store"),
+        Verb::Token(verb) => tokens::perform(client.home(), verb),
+        Verb::Secret(verb) => secrets::perform(client.home(), verb).await,
+        Verb::Doctor => doctor::doctor(client).await,
+        Verb::Verify => store::verify(client).await,
+        Verb::Backup { file } => store::backup(client, &file).await,
+        Verb::Restore { file } => store::restore(client.home(), &file).await,
         Verb::Op { name, params } => {
             let result: Json = client.op(&name, &params.unwrap_or_else(args::no_params)).await?;
             Ok(Report::new(&result, show::value(&result)))

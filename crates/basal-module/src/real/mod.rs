@@ -7,29 +7,42 @@ mod kill_hook;
 mod process;
 
 use std::io;
-use std::path::Path;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
 
-use basal_host::{Builtins, Protected};
+use basal_host::{Builtins, Protected, Secrets};
 use basal_runtime::Handle;
 use basal_runtime::seams::{Disk, Seams};
 pub use clock::{SystemClock, random_hex};
 pub use host::RealHost;
 pub use process::Launcher;
 
-/// The seams of the shipped program, over the given disk. No call will reach `home`.
-pub fn seams(handle: &Handle, disk: Box<dyn Disk>, home: &Path) -> io::Result<Seams> {
-    let parent = std::env::current_exe()?;
-    let worker = parent.with_file_name("ck-basal-worker");
-    let paths = vec![home.to_owned(), parent, worker.clone()];
-    let builtins =
-        Builtins::new(Protected { paths, listeners: Vec::new() }, home.join("failed-writes"));
+/// The seams of the shipped program, over the given disk. No call will reach `home` or `listeners`.
+pub fn seams(
+    handle: &Handle,
+    disk: Box<dyn Disk>,
+    home: &Path,
+    listeners: Vec<SocketAddr>,
+) -> io::Result<Seams> {
     let seams = Seams {
         clock: Box::new(SystemClock::new(handle)?),
         disk,
-        processes: Box::new(Launcher::new(handle, worker)),
-        host: Box::new(RealHost::new(handle, builtins)),
+        processes: Box::new(Launcher::new(handle, worker()?)),
+        host: Box::new(RealHost::new(handle, builtins(home, listeners)?)),
     };
     #[cfg(feature = "rig-kill-hook")]
     let seams = kill_hook::wrap(seams)?;
     Ok(seams)
+}
+
+pub fn builtins(home: &Path, listeners: Vec<SocketAddr>) -> io::Result<Builtins> {
+    let mut paths = vec![home.to_owned(), std::env::current_exe()?, worker()?];
+    // The config may be a link into a folder that a flow could be granted.
+    paths.extend(home.join(crate::home::CONFIG).canonicalize());
+    let builtins = Builtins::new(Protected { paths, listeners }, home.join("failed-writes"));
+    Ok(builtins.with_secrets(Secrets::of_home(home)))
+}
+
+fn worker() -> io::Result<PathBuf> {
+    Ok(std::env::current_exe()?.with_file_name("ck-basal-worker"))
 }

@@ -1,11 +1,17 @@
 //! The real binaries, used as a person would use them.
 
+mod api;
 mod approval;
+mod backups;
 mod bad_input;
+mod daemon;
 mod declarations;
+mod hooks;
 #[path = "../sandbox/old_kernel.rs"]
 mod old_kernel;
 mod overlap;
 mod replay;
+mod secrets;
+mod serving;
 mod support;
 mod values;

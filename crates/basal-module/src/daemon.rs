@@ -1,0 +1,163 @@
+//! The daemon: it holds the store for as long as it lives, and opens the HTTP doors onto it.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::fs::File;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use basal_core::Failure;
+use basal_host::Secrets;
+use basal_runtime::Mode;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+use crate::config::Config;
+use crate::holder::Holder;
+use crate::home::Home;
+use crate::tokens::Tokens;
+use crate::{http, io_failure, notify, real, socket};
+
+/// Longer than a call's default timeout, so that a planned restart leaves no outcome unknown.
+const DRAIN_WITHIN_MS: u64 = 35_000;
+
+/// How long the last answers get to reach their callers.
+const FAREWELL: Duration = Duration::from_secs(2);
+
+const MAX_OPEN_FILES: u64 = 16_384;
+
+pub struct Daemon {
+    pub address: SocketAddr,
+    /// Where each hook is served.
+    pub hooks: BTreeMap<String, SocketAddr>,
+    holder: Holder,
+    doors: JoinSet<()>,
+    closing: watch::Sender<()>,
+    channels: JoinSet<()>,
+    _claim: File,
+}
+
+impl Daemon {
+    pub async fn start(home: &Home, listen: SocketAddr) -> Result<Daemon, Failure> {
+        let config = Config::load(home)?;
+        let claim = home.claim().map_err(io_failure("lock the home"))?.ok_or_else(|| {
+            let message = format!("another `ck-basal serve` has {}", home.path().display());
+            Failure::new("already_serving", message)
+        })?;
+        let (listener, address) = bind(listen)?;
+        if !address.ip().is_loopback() {
+            tracing::warn!("{address} is not loopback, and tokens reach it unencrypted");
+        }
+        // Hooks that name the same address share a listener.
+        let (mut apart, mut hooks) = (BTreeMap::new(), BTreeMap::new());
+        for (name, hook) in &config.hooks {
+            let Some(wanted) = hook.listen else {
+                hooks.insert(name.0.clone(), address);
+                continue;
+            };
+            let ((_, bound), served) = match apart.entry(wanted) {
+                Entry::Vacant(entry) => entry.insert((bind(wanted)?, BTreeMap::new())),
+                Entry::Occupied(entry) => entry.into_mut(),
+            };
+            served.insert(name.clone(), hook.clone());
+            hooks.insert(name.0.clone(), *bound);
+        }
+        let listeners: Vec<_> =
+            apart.values().map(|((_, bound), _)| *bound).chain([address]).collect();
+        let secrets = Secrets::of_home(home.path());
+        for failure in config.secrets().filter_map(|name| secrets.get(name).err()) {
+            tracing::warn!("{failure}");
+        }
+
+        let lock = take_store(home).await?;
+        // Not before the store is ours, since a restore replaces them.
+        let tokens = Tokens::open(home)?;
+        // Each listener gets a share, so that no flood of connections takes a file from the store.
+        let max_connections = raise_file_limit() as usize / 2 / listeners.len();
+        let builtins =
+            real::builtins(home.path(), listeners.clone()).map_err(io_failure("start"))?;
+        let holder = Holder::start(home, lock, Mode::Serve, &config, listeners)?;
+        let (handle, builtins) = (&holder.handle, Arc::new(builtins));
+
+        let mut channels = JoinSet::new();
+        for channel in notify::channels(&config) {
+            channels.spawn(channel.run(handle.clone(), builtins.clone()));
+        }
+        let (closing, mut doors) = (watch::Sender::new(()), JoinSet::new());
+        let mut open = |listener, router| {
+            doors.spawn(http::listen(listener, router, max_connections, closing.subscribe()));
+        };
+        let serving = |served| http::hooks::hooks(handle.clone(), secrets.clone(), served);
+        open(
+            listener,
+            http::api(handle.clone(), tokens, config.hosts).merge(serving(config.hooks)),
+        );
+        for ((listener, _), served) in apart.into_values() {
+            open(listener, http::hooks::only(serving(served)));
+        }
+        tracing::info!("serving {} at http://{address}", home.path().display());
+        Ok(Daemon { address, hooks, holder, doors, closing, channels, _claim: claim })
+    }
+
+    /// Serves until the driver fails or `stop` comes. After that, `hurry` cuts the drain short.
+    pub async fn run(mut self, stop: impl Future, hurry: impl Future) -> Result<(), Failure> {
+        let handle = self.holder.handle.clone();
+        let drain = async {
+            stop.await;
+            tracing::info!("stopping once the calls in flight have ended");
+            self.closing.send_replace(());
+            handle.drain(DRAIN_WITHIN_MS);
+            hurry.await;
+            handle.drain(0);
+            std::future::pending().await
+        };
+        let ended = tokio::select! {
+            ended = self.holder.ended() => ended,
+            never = drain => never,
+        };
+        self.closing.send_replace(());
+        self.channels.shutdown().await;
+        let answered = async { while self.doors.join_next().await.is_some() {} };
+        let _ = tokio::time::timeout(FAREWELL, answered).await;
+        ended
+    }
+}
+
+fn bind(address: SocketAddr) -> Result<(TcpListener, SocketAddr), Failure> {
+    let bind = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        let bound = socket.local_addr()?;
+        Ok((socket.listen(4096)?, bound))
+    };
+    bind().map_err(io_failure(format!("listen on {address}")))
+}
+
+/// Asks the command that holds the store to let go. No other takes it while the home is claimed.
+async fn take_store(home: &Home) -> Result<File, Failure> {
+    let mut asked = false;
+    loop {
+        if let Some(lock) = home.try_lock().map_err(io_failure("lock the store"))? {
+            return Ok(lock);
+        }
+        // The holder may not be listening yet.
+        if socket::ask_to_yield(&home.socket()).await.is_ok() && !asked {
+            tracing::info!("waiting for the command that holds the store to end its calls");
+            asked = true;
+        }
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+}
+
+/// Gives the number of files that this process may have open.
+fn raise_file_limit() -> u64 {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let [now, most] = [current, maximum].map(|it| it.unwrap_or(u64::MAX).min(MAX_OPEN_FILES));
+    let raised =
+        now < most && setrlimit(Resource::Nofile, Rlimit { current: Some(most), maximum }).is_ok();
+    if raised { most } else { now }
+}

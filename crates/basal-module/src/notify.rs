@@ -1,0 +1,204 @@
+//! Telling the operator, and waking agents. Each channel has its own task and its own place in the
+//! outbox, which moves on only after a delivery: at least once, and in order.
+
+use std::io;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use basal_core::calls::{Class, Dispatch, Fetch, Reply, Request};
+use basal_core::manifest::{NetGrant, Reach, SecretGrant};
+use basal_core::text::{escape, escape_lines};
+use basal_core::{Failure, Json, tagged_hash};
+use basal_host::Builtins;
+use basal_runtime::Handle;
+use basal_runtime::ops::Caller;
+use rustix::process::{Pid, Signal, kill_process_group};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio::io::AsyncWriteExt;
+use tokio::time::{sleep, timeout};
+use url::Url;
+
+use crate::config::{Config, Format, Kind, Name, Program, Target};
+
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const LAST_PAUSE: Duration = Duration::from_secs(300);
+const POST_WITHIN_MS: u64 = 15_000;
+const COMMAND_WITHIN: Duration = Duration::from_secs(60);
+
+pub struct Channel {
+    /// Its name in the outbox, which outlasts a reordering of the config.
+    id: String,
+    /// Its name in the log, where a URL must not be.
+    label: String,
+    kinds: Vec<Kind>,
+    agent: Option<String>,
+    target: Target,
+    format: Format,
+}
+
+#[derive(Deserialize)]
+struct Note {
+    number: u64,
+    title: String,
+    body: String,
+    /// For a wake, which is passed on as the inbox shows it.
+    item: Option<Json>,
+}
+
+pub fn channels(config: &Config) -> Vec<Channel> {
+    let operator = config.notify.iter().zip(1..).map(|(notify, number)| {
+        let words: Vec<&String> = match &notify.target {
+            Target::Url { secret, .. } => secret.iter().map(|name| &name.0).collect(),
+            Target::Command(program) => [&program.name].into_iter().chain(&program.args).collect(),
+        };
+        let mut words: Vec<&str> = words.into_iter().map(String::as_str).collect();
+        if let Target::Url { url, .. } = &notify.target {
+            words.push(url.as_str());
+        }
+        Channel {
+            id: format!("notify:{}", &tagged_hash("basal-channel-v1", &words)[..32]),
+            label: format!("notify {number}"),
+            kinds: notify.on.clone(),
+            agent: None,
+            target: notify.target.clone(),
+            format: notify.format,
+        }
+    });
+    let agents = config.agents.iter().filter_map(|(Name(name), agent)| {
+        Some(Channel {
+            id: format!("wake:{name}"),
+            label: format!("on_wake of {name}"),
+            kinds: vec![Kind::Wake],
+            agent: Some(name.clone()),
+            target: Target::Command(agent.on_wake.clone()?),
+            format: Format::Json,
+        })
+    });
+    operator.chain(agents).collect()
+}
+
+impl Channel {
+    /// Delivers until the driver stops.
+    pub async fn run(self, handle: Handle, builtins: Arc<Builtins>) {
+        let mut pause = FIRST_PAUSE;
+        loop {
+            match self.pass_on(&handle, &builtins).await {
+                Ok(()) => pause = FIRST_PAUSE,
+                Err(failure) if failure.code == Handle::STOPPED => return,
+                Err(failure) => {
+                    tracing::warn!("{}: {failure}; trying again in {pause:?}", self.label);
+                    sleep(pause).await;
+                    pause = LAST_PAUSE.min(pause * 2);
+                }
+            }
+        }
+    }
+
+    async fn pass_on(&self, handle: &Handle, builtins: &Builtins) -> Result<(), Failure> {
+        let wanted = json!({"channel": self.id, "kinds": self.kinds, "agent": self.agent});
+        let whole = op(handle, "outbox.next", &wanted).await?;
+        let note: Note = whole.read().map_err(|error| Failure::new("internal", error))?;
+        let (content_type, text) = match self.format {
+            Format::Json => {
+                ("application/json", note.item.as_ref().unwrap_or(&whole).text().replace('\n', " "))
+            }
+            Format::Text => {
+                let body = escape_lines(&note.body);
+                let text = format!("{}\n{body}", escape(&note.title));
+                ("text/plain; charset=utf-8", text.trim_end().to_owned())
+            }
+        };
+        match &self.target {
+            Target::Url { url, secret } => {
+                post(builtins, url, secret.as_ref(), content_type, text).await?
+            }
+            Target::Command(program) => feed(program, text + "\n").await.map_err(|error| {
+                Failure::new("io_error", format!("`{}` failed: {error}", program.name))
+            })?,
+        }
+        op(handle, "outbox.ack", &json!({"channel": self.id, "number": note.number}))
+            .await
+            .map(drop)
+    }
+}
+
+async fn op(handle: &Handle, name: &str, params: &impl Serialize) -> Result<Json, Failure> {
+    handle.op(Caller::Operator, None, name, Json::of(params)).await
+}
+
+/// Through the client of `net.fetch`, with a grant for this one URL.
+async fn post(
+    builtins: &Builtins,
+    url: &Url,
+    secret: Option<&Name>,
+    content_type: &str,
+    body: String,
+) -> Result<(), Failure> {
+    let origin = url.origin().ascii_serialization();
+    let grant = NetGrant {
+        origin: origin.clone(),
+        reach: Reach::Any,
+        methods: vec!["POST"],
+        idempotency_header: None,
+        reject_unknown: false,
+    };
+    let secret = secret.map(|name| name.0.clone());
+    let secrets =
+        secret.clone().map(|name| SecretGrant { name, target: url.clone(), methods: vec!["POST"] });
+    let request = Request::Fetch(Arc::new(Fetch {
+        url: url.clone(),
+        method: "POST",
+        headers: vec![("content-type".to_owned(), content_type.to_owned())],
+        body: Some(body),
+        idempotency_header: None,
+        grants: [grant].into(),
+        secret,
+        secrets: secrets.into_iter().collect(),
+    }));
+    let (class, key, timeout_ms) = (Class::Mutation, String::new(), POST_WITHIN_MS);
+    let answer =
+        match builtins.perform(Dispatch { request, class, key, staged: false, timeout_ms }).await {
+            Reply::Done(outcome) | Reply::Busy { last: outcome, .. } => outcome?,
+            Reply::NeverSent(failure) | Reply::Unknown(failure) => return Err(failure),
+            Reply::Staged => unreachable!("only a file is staged"),
+        };
+    match answer.read::<Value>().ok().and_then(|answer| answer["status"].as_u64()).unwrap_or(0) {
+        200..300 => Ok(()),
+        status => Err(Failure::new("net_failed", format!("{origin} answered {status}"))),
+    }
+}
+
+/// What a flow wrote goes to stdin, and never into an argument or the environment.
+async fn feed(program: &Program, input: String) -> io::Result<()> {
+    let mut child = tokio::process::Command::new(&program.name)
+        .args(&program.args)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .process_group(0)
+        .spawn()?;
+    let mut group = Group(child.id().and_then(|id| Pid::from_raw(id.cast_signed())));
+    let mut stdin = child.stdin.take().expect("stdin is a pipe");
+    let ended = timeout(COMMAND_WITHIN, async {
+        // A command need not read its input.
+        let _ = stdin.write_all(input.as_bytes()).await;
+        drop(stdin);
+        child.wait().await
+    });
+    let slow = |_| io::Error::other(format!("it took longer than {COMMAND_WITHIN:?}"));
+    let status = ended.await.map_err(slow)??;
+    group.0 = None;
+    if status.success() { Ok(()) } else { Err(io::Error::other(status.to_string())) }
+}
+
+/// Ends a command that is given up on, with all that it started.
+struct Group(Option<Pid>);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        if let Some(leader) = self.0 {
+            let _ = kill_process_group(leader, Signal::KILL);
+        }
+    }
+}

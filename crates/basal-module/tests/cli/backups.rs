@@ -80,7 +80,7 @@ fn the_doctor_names_what_is_wrong() {
         found.map(|it| format!("{} {}", text(&it["status"]), text(&it["detail"]))).unwrap()
     };
     let report = place.call(&["doctor"]).ok();
-    assert!(check(&report, "worker").contains("seccomp"), "{report}");
+    assert!(check(&report, "worker").contains("Landlock"), "{report}");
     assert!(check(&report, "daemon").starts_with("warning"));
     let daemon = place.serve();
     assert_eq!(check(&place.call(&["doctor"]).ok(), "daemon"), "ok serving");

@@ -191,3 +191,32 @@ fn an_error_does_not_repeat_a_secret() {
     let message = running.answer().exits(1).json["error"]["message"].to_string();
     assert!(message.contains("[redacted].invalid") && !message.contains("token"), "{message}");
 }
+
+#[test]
+fn a_loose_grant_of_a_secret_is_refused_and_a_risky_one_is_flagged() {
+    let place = Place::new();
+    let check = |field: &str, value: Value| {
+        let target = json!({"scheme": "https", "host": "a.example", "port": 443, "path": "/"});
+        let mut secret = json!({"name": "key", "target": target, "methods": ["GET"]});
+        *secret.pointer_mut(field).unwrap() = value;
+        let fields = json!({"net": {"fetch": [{"host": "a.example"}]}, "secrets": [secret]});
+        place.flow("test", fields, "return 1;");
+        place.call(&["check", "test"])
+    };
+    for (field, value) in [
+        ("/name", json!("../operator.token")),
+        ("/methods", json!([])),
+        ("/target/scheme", json!("ftp")),
+        ("/target/host", json!("*.example")),
+        ("/target/host", json!("a.example@b.example")),
+        ("/target/port", json!(0)),
+        ("/target/path", json!("api")),
+        ("/target/path", json!("/api/../")),
+    ] {
+        let message = check(field, value).fails(2, "invalid_manifest");
+        assert!(message.contains(field.rsplit('/').next().unwrap()), "{message}");
+    }
+    assert_eq!(check("/name", json!("key")).ok()["warnings"], json!([]));
+    let warnings = &check("/target/scheme", json!("http")).ok()["warnings"];
+    assert_eq!([&warnings[0]["code"], &warnings[1]["code"]], ["plain_secret", "unused_secret"]);
+}

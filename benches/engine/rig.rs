@@ -68,14 +68,22 @@ impl Rig {
 
     /// Installs and approves `script` as the flow `bench`.
     pub async fn approve(&self, script: &str) {
-        let manifest = json!({
-            "id": "bench", "version": 1, "purpose": "A benchmark.", "trigger": {"manual": {}},
-            "net": {"fetch": [{"origin": ORIGIN, "methods": ["GET", "POST"]}]},
-            "deadline": "1h", "limits": {"runs_per_minute": 10_000_000, "calls_per_run": 1_000_000, "cpu": "10m"},
+        let fields = json!({
+            "id": "bench", "net": {"fetch": [{"origin": ORIGIN, "methods": ["GET", "POST"]}]},
+            "deadline": "1h",
+            "limits": {"runs_per_minute": 10_000_000, "calls_per_run": 1_000_000, "cpu": "10m"},
         });
+        self.deploy(fields, script).await;
+    }
+
+    /// `fields` go over a minimal manifest.
+    pub async fn deploy(&self, fields: Value, script: &str) {
+        let mut manifest =
+            json!({"version": 1, "purpose": "A benchmark.", "trigger": {"manual": {}}});
+        manifest.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
         let install = json!({"script": script, "manifest": manifest.to_string()});
         let hash = &self.op("flow.install", install).await["code_hash"];
-        self.op("flow.approve", json!({"flow_id": "bench", "code_hash": hash})).await;
+        self.op("flow.approve", json!({"flow_id": manifest["id"], "code_hash": hash})).await;
     }
 
     pub async fn stop(self) {

@@ -1,6 +1,7 @@
 //! Accepting connections, and seeing that none can hold up the others.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -12,7 +13,7 @@ use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinSet};
@@ -48,9 +49,33 @@ impl Trust {
     }
 }
 
+/// Where connections come from: the system, or a simulated network.
+pub trait Listener {
+    type Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static;
+
+    fn next(&self) -> impl Future<Output = io::Result<Self::Stream>> + Send;
+
+    /// Says this if it can without waiting, and hangs up.
+    fn turn_away(stream: Self::Stream, text: &str);
+}
+
+impl Listener for TcpListener {
+    type Stream = TcpStream;
+
+    async fn next(&self) -> io::Result<TcpStream> {
+        let (stream, _) = self.accept().await?;
+        let _ = stream.set_nodelay(true);
+        Ok(stream)
+    }
+
+    fn turn_away(stream: TcpStream, text: &str) {
+        let _ = rustix::io::write(&stream, text.as_bytes());
+    }
+}
+
 /// Serves until `closing` changes, and then until the requests in flight are answered.
-pub async fn listen(
-    listener: TcpListener,
+pub async fn listen<L: Listener>(
+    listener: L,
     router: Router,
     max_connections: usize,
     mut closing: watch::Receiver<()>,
@@ -60,7 +85,7 @@ pub async fn listen(
     let unseen = closing.clone();
     for number in 0.. {
         let accepted = tokio::select! {
-            accepted = listener.accept() => accepted,
+            accepted = listener.next() => accepted,
             Some(ended) = tasks.join_next() => {
                 if let Ok(number) = ended {
                     strangers.remove(&number);
@@ -69,7 +94,7 @@ pub async fn listen(
             }
             _ = closing.changed() => break,
         };
-        let Ok((stream, _)) = accepted else {
+        let Ok(stream) = accepted else {
             // Out of descriptors, most likely.
             sleep(Duration::from_millis(50)).await;
             continue;
@@ -83,7 +108,7 @@ pub async fn listen(
             let Some((_, (_, oldest))) = strangers.pop_first() else {
                 let busy = Failure::new("busy", "there are too many connections; try again");
                 let text = refusal("503 Service Unavailable\r\nretry-after: 1", busy);
-                let _ = rustix::io::write(&stream, text.as_bytes());
+                L::turn_away(stream, &text);
                 continue;
             };
             oldest.abort();
@@ -103,12 +128,13 @@ pub async fn listen(
 }
 
 async fn serve(
-    mut stream: TcpStream,
+    stream: impl AsyncRead + AsyncWrite + Unpin,
     router: Router,
     trust: Trust,
     mut closing: watch::Receiver<()>,
 ) {
-    let _ = stream.set_nodelay(true);
+    // One byte is enough to see that an idle client has spoken, and larger reads pass it by.
+    let mut stream = BufReader::with_capacity(1, stream);
     let router = TowerToHyperService::new(router);
     let mut builder = http1::Builder::new();
     builder
@@ -143,9 +169,8 @@ async fn serve(
         if !trust.is_granted() {
             return;
         }
-        let mut first = [0];
         tokio::select! {
-            spoke = timeout(MAX_IDLE, stream.peek(&mut first)) => if spoke.is_err() { return },
+            spoke = timeout(MAX_IDLE, stream.fill_buf()) => if spoke.is_err() { return },
             _ = closing.changed() => return,
         }
     }

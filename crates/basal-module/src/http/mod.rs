@@ -6,6 +6,8 @@ mod body;
 mod connections;
 pub mod hooks;
 mod metrics;
+#[cfg(test)]
+mod partitions;
 
 pub use api::api;
 pub use connections::listen;

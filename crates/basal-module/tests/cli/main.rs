@@ -6,6 +6,7 @@ mod backups;
 mod bad_input;
 mod daemon;
 mod declarations;
+mod examples;
 mod hooks;
 #[path = "../sandbox/old_kernel.rs"]
 mod old_kernel;
@@ -13,5 +14,6 @@ mod overlap;
 mod replay;
 mod secrets;
 mod serving;
+mod steering;
 mod support;
 mod values;

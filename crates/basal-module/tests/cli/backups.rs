@@ -7,6 +7,27 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
+/// Adds a page that belongs to nothing: damage that only a reading of the whole store finds.
+fn with_stray_page(store: &[u8]) -> Vec<u8> {
+    let page = usize::from(u16::from_be_bytes([store[16], store[17]]));
+    let mut damaged = [store, &vec![0; page]].concat();
+    let pages = (damaged.len() / page) as u32;
+    damaged[28..32].copy_from_slice(&pages.to_be_bytes());
+    damaged
+}
+
+#[test]
+fn damage_that_is_found_while_serving_ends_the_daemon_with_a_failure() {
+    let place = Place::new();
+    place.run(json!({}), "return 1;").ok();
+    let store = place.path("home/store.db");
+    fs::write(&store, with_stray_page(&fs::read(&store).unwrap())).unwrap();
+    let daemon = place.serve();
+    place.call(&["verify"]).exits(1);
+    assert_eq!(daemon.exit_status(), Some(1));
+    assert!(place.log().contains("damaged"), "{}", place.log());
+}
+
 #[test]
 fn a_restore_assumes_that_the_world_has_moved_on() {
     let place = Place::new();
@@ -64,7 +85,9 @@ fn a_bad_backup_changes_nothing() {
         (names, [&["runs"][..], &["list"], &["token", "list"]].map(|verb| place.text(verb).stdout))
     };
     let before = state();
-    for bad in [&[][..], b"not a database", &sound[..sound.len() / 2], &flipped] {
+    for bad in
+        [&[][..], b"not a database", &sound[..sound.len() / 2], &flipped, &with_stray_page(&sound)]
+    {
         fs::write(place.path("bad.db"), bad).unwrap();
         place.call(&["restore", "bad.db"]).exits(1);
     }

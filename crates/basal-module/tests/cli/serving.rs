@@ -156,19 +156,3 @@ fn under_repeated_kills_each_acknowledged_event_and_due_time_starts_one_run() {
     let gaps: BTreeSet<i64> = dues.windows(2).map(|pair| pair[1] - pair[0]).collect();
     assert_eq!(gaps, [1_000].into(), "{dues:?}");
 }
-
-#[test]
-fn a_damaged_store_ends_the_daemon_with_a_failure() {
-    let place = Place::new();
-    let run = place.run(json!({}), "console.log('a line ' + 'to damage');").ok();
-    let mut store = std::fs::read(place.path("home/store.db")).unwrap();
-    while let Some(at) = store.windows(16).position(|bytes| bytes == b"a line to damage") {
-        store[at] = b'A';
-    }
-    std::fs::write(place.path("home/store.db"), store).unwrap();
-    let serving = place.start(&SERVE);
-    eventually("the daemon", || place.path("home/operator.token").exists().then_some(()));
-    place.call(&["show", text(&run["run_id"])]).exits(1);
-    let stderr = serving.answer().exits(1).stderr;
-    assert!(stderr.contains("damaged"), "{stderr}");
-}

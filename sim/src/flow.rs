@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::plan::is_default;
+use crate::trigger::{MODULE, On, Topic};
 
 /// The agent that gets every digest.
 pub const AGENT: &str = "ops";
@@ -37,6 +38,9 @@ impl<'a> Places<'a> {
 pub struct Flow {
     pub id: String,
     pub version: u32,
+    /// Without it, only the operator starts it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub on: Option<On>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub concurrency: Option<u32>,
     /// Without it the deadline is so far off that it cannot hide a run that is stuck.
@@ -87,6 +91,10 @@ pub enum Statement {
     /// Takes note of the time and a random number.
     Stamp,
     Sleep(u64),
+    /// Waits for an event, with a pattern for its `repo` if there is one, for so many milliseconds.
+    Wait(Topic, Option<String>, u64),
+    /// Asks the operator, and waits for so many milliseconds.
+    Ask(u64),
     /// Runs the body under a timer, and clears the timer after it.
     Timed(u64, Vec<Statement>),
     All(Vec<Vec<Statement>>),
@@ -129,15 +137,30 @@ const HELPERS: &[(&str, &str)] = &[
         r#"async (site) => see(site, await kv.set(name(site), story(), { ifAbsent: true }))"#,
     ),
     ("digest", r#"(site) => sink.digest("AGENT", { title: name(site), body: story() })"#),
+    ("hear", r#"async (site, options) => see(site, (await waitForEvent(options))?.event_key)"#),
+    (
+        "consult",
+        r#"async (site, timeout) =>
+  see(site, await ask({ title: name(site), options: ["yes", "no"], timeout }))"#,
+    ),
     ("story", r#"() => `${seen.length} ${seen.slice(-3)} ${now()} ${random()}`"#),
-    ("name", r#"(site) => `FLOW/${trigger.id}/${site}`"#),
+    ("name", r#"(site) => `FLOW/${TRIGGER}/${site}`"#),
     ("see", r#"(site, value) => void seen.push(`${site}=${value}`)"#),
 ];
 
 impl Flow {
     pub fn new(id: &str, script: Vec<Statement>) -> Flow {
-        let (concurrency, deadline_s, calls_per_run, withheld) = Default::default();
-        Flow { id: id.into(), version: 1, concurrency, deadline_s, calls_per_run, withheld, script }
+        let (on, concurrency, deadline_s, calls_per_run, withheld) = Default::default();
+        Flow {
+            id: id.into(),
+            version: 1,
+            on,
+            concurrency,
+            deadline_s,
+            calls_per_run,
+            withheld,
+            script,
+        }
     }
 
     /// What a plan's steps call it.
@@ -160,7 +183,8 @@ impl Flow {
                 text = format!("const {name} = {source};\n{text}");
             }
         }
-        format!("const seen = [];\n{text}")
+        format!("// {}\nconst seen = [];\n{text}", self.id)
+            .replace("TRIGGER", &On::name_in_script(self.on.as_ref(), &self.id))
             .replace("FLOW", &format!("{}/{}", self.id, self.version))
             .replace("AGENT", AGENT)
             .replace("DEAD", places.dead_origin)
@@ -189,7 +213,7 @@ impl Flow {
             "id": self.id,
             "version": self.version,
             "purpose": "Meet faults.",
-            "trigger": { "manual": {} },
+            "trigger": self.on.as_ref().map_or(json!({ "manual": {} }), On::manifest),
             "sinks": [{ "agent": AGENT, "digest_max": "silent" }],
             "status": [AGENT],
             "concurrency": self.concurrency.unwrap_or(1),
@@ -199,11 +223,23 @@ impl Flow {
         if !grants.is_empty() {
             manifest["net"] = json!({ "fetch": grants });
         }
+        if script.contains("waitForEvent") {
+            let topics = [Topic::Push, Topic::Done];
+            manifest["waits"] = json!(topics.map(|name| json!({ "module": MODULE, "name": name })));
+        }
+        if script.contains("await ask(") {
+            manifest["ask"] = json!(true);
+        }
         if script.contains("await fs.") {
             manifest["fs"] = json!({ "read": [places.folder], "write": [places.folder] });
         }
         json!({ "script": script, "manifest": manifest.to_string() })
     }
+}
+
+/// The flow that a script belongs to, from its first line.
+pub(crate) fn id_in(source: &str) -> &str {
+    source.lines().next().and_then(|line| line.strip_prefix("// ")).unwrap_or_default()
 }
 
 #[derive(Default)]
@@ -240,6 +276,12 @@ impl Writer {
             Statement::Log => self.line(&format!("console.log({site});")),
             Statement::Stamp => self.line(&format!("see({site}, Date.now() + Math.random());")),
             Statement::Sleep(ms) => self.line(&format!("await sleep({ms});")),
+            Statement::Wait(name, repo, ms) => {
+                let mut options = json!({ "module": MODULE, "name": name, "timeout": ms });
+                repo.iter().for_each(|repo| options["match"] = json!({ "repo": repo }));
+                self.line(&format!("await hear({site}, {options});"));
+            }
+            Statement::Ask(ms) => self.line(&format!("await consult({site}, {ms});")),
             Statement::Timed(ms, body) => {
                 self.line(&format!(
                     "const timer{number} = setTimeout(see, {ms}, {site}, \"rang\");"

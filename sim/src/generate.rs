@@ -15,20 +15,20 @@ use strum::VariantArray;
 use crate::flow::{AGENT, Flow, Method, Statement};
 use crate::plan::{Action, Injection, Settings, Step, Trigger};
 use crate::witness::Policy;
-use crate::{Fault, Plan, Point};
+use crate::{Fault, Plan, Point, daemon};
 
 const METHODS: &[Method] = &[Method::Get, Method::Post, Method::Put, Method::Patch];
-const CRASHES: &[Fault] = &[Fault::Kill, Fault::PowerCut, Fault::TornPowerCut];
-const FLOW_IDS: &[&str] = &["a", "b", "c"];
+pub(crate) const CRASHES: &[Fault] = &[Fault::Kill, Fault::PowerCut, Fault::TornPowerCut];
+pub(crate) const FLOW_IDS: &[&str] = &["a", "b", "c"];
 
 pub fn generate(seed: u64) -> Plan {
     let key = blake3::hash(&seed.to_le_bytes());
     let random = TestRng::from_seed(RngAlgorithm::ChaCha, key.as_bytes());
     let mut runner = TestRunner::new_with_rng(Config::default(), random);
-    let plans = (settings(seed), prop_oneof![11 => swarm(), 4 => aimed(), 1 => unstructured()]);
-    let (settings, (flows, steps)) =
-        plans.new_tree(&mut runner).expect("no strategy here rejects a value").current();
-    Plan { about: String::new(), settings, flows, steps }
+    let by_hand = (settings(seed), prop_oneof![11 => swarm(), 4 => aimed(), 1 => unstructured()])
+        .prop_map(|(settings, (flows, steps))| Plan { settings, flows, steps, ..Plan::default() });
+    let plans = prop_oneof![3 => by_hand, 2 => settings(seed).prop_flat_map(daemon::plan)];
+    plans.new_tree(&mut runner).expect("no strategy here rejects a value").current()
 }
 
 fn settings(seed: u64) -> impl Strategy<Value = Settings> {
@@ -52,6 +52,7 @@ fn settings(seed: u64) -> impl Strategy<Value = Settings> {
             checkpoint_pages,
             scan_rows,
             verdicts,
+            ..Settings::default()
         }
     })
 }
@@ -124,14 +125,14 @@ fn unstructured() -> impl Strategy<Value = (Vec<Flow>, Vec<Step>)> {
     (flows(FLOW_IDS, kinds), vec(step(action), 0..50))
 }
 
-fn step(action: impl Strategy<Value = Action>) -> impl Strategy<Value = Step> {
+pub(crate) fn step(action: impl Strategy<Value = Action>) -> impl Strategy<Value = Step> {
     let after_ms =
         prop_oneof![8 => Just(0), 12 => 1..30u64, 2 => 30..2_000u64, 1 => 2_000..60_000u64];
     (after_ms, action).prop_map(|(after_ms, action)| Step { after_ms, action })
 }
 
 /// Some seeds have no fault, and some have no crash to hide what another fault does.
-fn fault_kinds() -> impl Strategy<Value = Vec<Fault>> {
+pub(crate) fn fault_kinds() -> impl Strategy<Value = Vec<Fault>> {
     let others =
         Fault::VARIANTS.iter().filter(|it| !CRASHES.contains(it) && **it != Fault::FlipByte);
     let others: Vec<Fault> = others.copied().collect();
@@ -154,7 +155,7 @@ fn fault_kinds() -> impl Strategy<Value = Vec<Fault>> {
     ]
 }
 
-fn injection(faults: Vec<Fault>) -> impl Strategy<Value = Injection> {
+pub(crate) fn injection(faults: Vec<Fault>) -> impl Strategy<Value = Injection> {
     (0..faults.len().max(1)).prop_flat_map(move |index| {
         let fault = faults[index];
         let at = option::weighted(0.6, select(fault.points()));
@@ -167,7 +168,7 @@ fn injection(faults: Vec<Fault>) -> impl Strategy<Value = Injection> {
     })
 }
 
-fn trigger(ids: &'static [&str]) -> impl Strategy<Value = Action> {
+pub(crate) fn trigger(ids: &'static [&str]) -> impl Strategy<Value = Action> {
     let key = option::weighted(0.25, (0..3).prop_map(|number| format!("k{number}")));
     (select(ids), key, bool::weighted(0.3), bool::weighted(0.15)).prop_map(
         |(flow, key, follow, repeat)| {
@@ -192,7 +193,10 @@ fn operation(ids: &'static [&str]) -> impl Strategy<Value = Action> {
 }
 
 /// Two versions of each.
-fn flows(ids: &'static [&str], kinds: Vec<Statement>) -> impl Strategy<Value = Vec<Flow>> + use<> {
+pub(crate) fn flows(
+    ids: &'static [&str],
+    kinds: Vec<Statement>,
+) -> impl Strategy<Value = Vec<Flow>> + use<> {
     let limits = (
         option::weighted(0.5, 2..6u32),
         option::weighted(0.15, select(&[1, 2, 40][..])),
@@ -203,7 +207,7 @@ fn flows(ids: &'static [&str], kinds: Vec<Statement>) -> impl Strategy<Value = V
         let flows = drawn.into_iter().enumerate().map(|(index, (script, limits))| {
             let (concurrency, deadline_s, calls_per_run, withheld) = limits;
             let (id, version) = (ids[index / 2].to_owned(), index as u32 % 2 + 1);
-            Flow { id, version, concurrency, deadline_s, calls_per_run, withheld, script }
+            Flow { id, version, on: None, concurrency, deadline_s, calls_per_run, withheld, script }
         });
         flows.collect()
     })
@@ -222,7 +226,7 @@ fn rare_statements() -> Vec<Statement> {
     METHODS.iter().copied().map(Dead).chain([Forbidden, Throw, Spin, Hoard]).collect()
 }
 
-fn statement_kinds() -> impl Strategy<Value = Vec<Statement>> {
+pub(crate) fn statement_kinds() -> impl Strategy<Value = Vec<Statement>> {
     let fetches = vec(select(METHODS).prop_map(Statement::Fetch), 0..3);
     let rare = option::weighted(0.3, select(rare_statements()));
     (subsequence(common_statements(), 2..9), fetches, rare)

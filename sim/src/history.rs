@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Fault, Point};
+use crate::{Fault, Point, trigger};
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Event {
@@ -56,6 +56,21 @@ pub enum Observation {
     Opening,
     /// The parent has recovered, and takes requests.
     Ready,
+    /// The parent was told to drain.
+    Draining,
+    /// The wall clock was set to this many Unix milliseconds.
+    Clock {
+        wall_ms: i64,
+    },
+    /// The disk was copied.
+    BackedUp,
+    /// That copy took the disk's place, and all who were asking gave up.
+    Restored,
+    /// This run, as it was last shown, is no longer listed.
+    Pruned {
+        run: Run,
+        keep_ms: u64,
+    },
     Alarm,
     Disk {
         op: DiskOp,
@@ -182,9 +197,35 @@ pub struct Run {
     pub calls: Vec<Call>,
     #[serde(default)]
     pub logs: Vec<String>,
+    #[serde(default)]
+    pub admitted_at: i64,
+    pub ended_at: Option<i64>,
+    #[serde(default)]
+    pub timeline: Vec<Moment>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Moment {
+    pub at: i64,
+    pub kind: String,
+    pub position: Option<u32>,
 }
 
 impl Run {
+    /// Gives an event or a due time the id that its script made of it.
+    pub(crate) fn named(mut self) -> Run {
+        if let Some(id) = trigger::name(&self.flow_id, &self.trigger) {
+            self.trigger["id"] = id.into();
+        }
+        self
+    }
+
+    /// The wall time at which a call was made.
+    pub fn issued_at(&self, call: &Call) -> Option<i64> {
+        let is_it = |it: &&Moment| it.kind == "issued" && it.position == Some(call.position);
+        self.timeline.iter().find(is_it).map(|moment| moment.at)
+    }
+
     pub fn has_ended(&self) -> bool {
         matches!(self.state.as_str(), "succeeded" | "failed" | "cancelled")
     }
@@ -233,7 +274,7 @@ pub(crate) fn body_of(args: &Value) -> &str {
 /// All that basal holds at the end.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Remains {
-    /// Whole, in the order of their admission.
+    /// Whole, in the order of their admission. One that was pruned is as it was last shown.
     pub runs: Vec<Run>,
     /// Flow, key and value.
     pub kv: Vec<(String, String, Value)>,
@@ -241,6 +282,8 @@ pub struct Remains {
     pub inbox: Vec<Value>,
     /// How many open cards ask about an unknown outcome.
     pub reconcile_cards: usize,
+    /// How many are a script's question.
+    pub ask_cards: usize,
 }
 
 /// A call in the journal that recovery would find: after a kill for a read, and after a power cut

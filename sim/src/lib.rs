@@ -6,6 +6,7 @@
 
 pub mod campaign;
 pub mod cuts;
+mod daemon;
 mod fault;
 pub mod flow;
 mod generate;
@@ -16,6 +17,7 @@ pub mod plan;
 pub mod report;
 pub mod scenarios;
 mod shrink;
+pub mod trigger;
 pub mod witness;
 mod world;
 

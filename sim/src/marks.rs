@@ -154,6 +154,56 @@ pub(crate) const MARKS: &[Mark] = &[
     ("quiet_beside_an_endless_flow", |facts| {
         at_quiet(facts, |run, endless| endless && !run.has_ended())
     }),
+    ("event_starts_two_flows", |facts| emitted(facts, |it| it["runs"][1].is_string())),
+    ("event_redelivered", |facts| {
+        emitted(facts, |it| it["duplicate"] == true && it["runs"][0].is_string())
+    }),
+    ("event_asked_again", |facts| {
+        any(facts, |it| match it {
+            Observation::Retried { request, .. } => {
+                facts.asks.get(request).is_some_and(|ask| ask.op == "event.emit")
+            }
+            _ => false,
+        })
+    }),
+    ("missed_once", |facts| caught_up(facts, "once")),
+    ("missed_each", |facts| caught_up(facts, "each")),
+    // In Zurich, these are the ends of the skipped hour and the first 02:30 of two.
+    ("due_in_a_skipped_hour", |facts| run(facts, |it| it.trigger["due"] == "2027-03-28T01:00:00Z")),
+    ("due_in_a_repeated_hour", |facts| {
+        run(facts, |it| it.trigger["due"] == "2027-10-31T00:30:00Z")
+    }),
+    ("wait_took_an_event", |facts| {
+        call(facts, |it| it.op == "waitForEvent" && it.result.is_object())
+    }),
+    ("wait_timed_out", |facts| {
+        call(facts, |it| it.op == "waitForEvent" && it.state == "ok" && it.result.is_null())
+    }),
+    ("question_answered", |facts| call(facts, |it| it.op == "ask" && it.result.is_string())),
+    ("run_cancelled", |facts| run(facts, |it| it.failed_with("cancelled"))),
+    ("revoked_with_an_effect_open", |facts| {
+        run(facts, |it| {
+            it.failed_with("revoked")
+                && it.calls.iter().any(|call| call.target().is_some() && call.state != "ok")
+        })
+    }),
+    ("refused_while_disabled", |facts| {
+        facts.asks.values().any(|ask| ask.refusal == Some("flow_disabled"))
+    }),
+    ("event_redelivered_after_pruning", |facts| {
+        let mut pruned = BTreeSet::new();
+        any(facts, |it| match it {
+            Observation::Pruned { run, .. } => {
+                pruned.insert(run.run_id.as_str());
+                false
+            }
+            Observation::Told { answer: Ok(told), .. } => {
+                told["runs"][0].as_str().is_some_and(|run| pruned.contains(run))
+            }
+            _ => false,
+        })
+    }),
+    ("run_ended_by_a_restore", |facts| run(facts, |it| it.failed_with("restored"))),
 ];
 
 pub fn names() -> impl Iterator<Item = &'static str> {
@@ -221,6 +271,17 @@ fn run(facts: &Facts, test: impl Fn(&Run) -> bool) -> bool {
 
 fn call(facts: &Facts, test: impl Fn(&Call) -> bool) -> bool {
     run(facts, |run| run.calls.iter().any(&test))
+}
+
+fn emitted(facts: &Facts, test: impl Fn(&serde_json::Value) -> bool) -> bool {
+    facts.asks_of("event.emit").flat_map(|ask| &ask.results).any(|(_, told)| test(told))
+}
+
+fn caught_up(facts: &Facts, policy: &str) -> bool {
+    run(facts, |run| {
+        let catch_up = &run.trigger["catch_up"];
+        catch_up["policy"] == policy && catch_up["missed_count"].as_u64() > Some(1)
+    })
 }
 
 fn says(call: &Call, words: &str) -> bool {

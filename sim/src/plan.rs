@@ -48,6 +48,12 @@ pub struct Settings {
     pub scan_rows: Option<u64>,
     #[serde(skip_serializing_if = "is_default")]
     pub verdicts: Policy,
+    /// The day on which it begins, counted from 15 January 2027.
+    #[serde(skip_serializing_if = "is_default")]
+    pub first_day: u32,
+    /// Ended runs are pruned after this many hours. Without it they stay.
+    #[serde(skip_serializing_if = "is_default")]
+    pub keep_hours: Option<std::num::NonZeroU64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -59,7 +65,7 @@ pub struct Step {
     pub action: Action,
 }
 
-/// The next step waits only for `Deploy`. The rest go on beside it.
+/// The next step waits for those that steer a flow, and for `Restore`. The rest go on beside it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Action {
@@ -67,7 +73,20 @@ pub enum Action {
     Deploy(String),
     /// Installs it, and leaves its card open.
     Install(String),
+    Disable(String),
+    Enable(String),
+    Revoke(String),
     Trigger(Trigger),
+    /// Publishes the event of this number. The same number is a redelivery.
+    Emit(u32),
+    /// Answers every open question.
+    Answer,
+    /// Cancels one of the unfinished runs, counted from the newest.
+    Cancel(usize),
+    /// Copies the disk, as a kill would leave it. Only the first counts.
+    Backup,
+    /// Goes back to that copy, once.
+    Restore,
     /// Gives a verdict on every unknown outcome.
     Reconcile,
     Drain {
@@ -141,6 +160,14 @@ impl From<Action> for Step {
 impl Plan {
     pub fn flow(&self, name: &str) -> Option<&Flow> {
         self.flows.iter().find(|flow| flow.name() == name)
+    }
+
+    /// Whether it may leave a flow that fires for ever, or one that cannot finish its runs.
+    pub fn needs_winding_down(&self) -> bool {
+        let halts = |step: &Step| {
+            matches!(step.action, Action::Disable(_) | Action::Revoke(_) | Action::Restore)
+        };
+        self.flows.iter().any(|flow| flow.on.is_some()) || self.steps.iter().any(halts)
     }
 
     /// JSON with a line for each flow and step.

@@ -84,5 +84,6 @@ pub fn remains(store: &mut Store, runs: Vec<Run>) -> Result<Remains, StoreError>
     let cards = store.cards()?;
     let reconcile_cards =
         cards.iter().filter(|card| matches!(card.subject, Subject::Reconcile { .. })).count();
-    Ok(Remains { runs, kv, inbox, reconcile_cards })
+    let ask_cards = cards.iter().filter(|card| matches!(card.subject, Subject::Ask { .. })).count();
+    Ok(Remains { runs, kv, inbox, reconcile_cards, ask_cards })
 }

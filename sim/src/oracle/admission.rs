@@ -36,9 +36,15 @@ pub fn check(facts: &Facts) -> Checked {
     let approvals: Vec<_> = approvals.flat_map(|ask| &ask.results).collect();
     // A key may name a run from before the approval.
     for ask in triggers().filter(|ask| ask.params["key"].is_null()) {
-        let earlier = approvals
-            .iter()
-            .filter(|(at, it)| *at < ask.at && it["flow_id"] == ask.params["flow_id"]);
+        // A revocation withdraws every approval before it.
+        let until = ask.told().unwrap_or(usize::MAX);
+        let revoked = facts
+            .asks_of("flow.revoke")
+            .filter(|it| it.at < until && it.params["flow_id"] == ask.params["flow_id"]);
+        let since = revoked.map(|it| it.at).max().unwrap_or(0);
+        let earlier = approvals.iter().filter(|(at, it)| {
+            (since..ask.at).contains(at) && it["flow_id"] == ask.params["flow_id"]
+        });
         let Some(approved) = earlier.map(|(_, it)| number(&it["version"])).max() else { continue };
         let is_forgotten = matches!(ask.refusal, Some("not_found" | "not_approved"))
             || ask.results.iter().any(|(_, run)| number(&run["version"]) < approved);

@@ -50,6 +50,7 @@ fn answers(facts: &Facts) -> Checked {
         let Some(ask) = facts.asks.get(request) else { continue };
         let Some((_, told)) = ask.results.iter().rfind(|(told, _)| *told < at) else { continue };
         let survives = match (told["run_id"].is_string(), told["state"].as_str()) {
+            _ if ask.op == "event.emit" => run_state.is_some(),
             (true, state @ Some("succeeded" | "failed" | "cancelled")) => {
                 run_state.as_deref() == state
             }

@@ -24,6 +24,9 @@ pub struct Facts<'a> {
     /// By flow and version.
     manifests: BTreeMap<(String, u32), Value>,
     pub faults: Vec<Fault>,
+    /// Each setting of the wall clock, and how far that is ahead of true time.
+    clock: Vec<(usize, i64)>,
+    pub restored: Option<usize>,
 }
 
 pub struct Ask<'a> {
@@ -32,6 +35,13 @@ pub struct Ask<'a> {
     pub params: &'a Value,
     pub results: Vec<(usize, &'a Value)>,
     pub refusal: Option<&'a str>,
+}
+
+impl Ask<'_> {
+    /// When it was first acknowledged.
+    pub fn told(&self) -> Option<usize> {
+        self.results.first().map(|(at, _)| *at)
+    }
 }
 
 pub struct Receipt<'a> {
@@ -67,6 +77,8 @@ impl<'a> Facts<'a> {
             resends,
             manifests,
             faults,
+            clock: Vec::new(),
+            restored: None,
         };
         history.iter().enumerate().for_each(|(at, event)| facts.learn(at, &event.what));
         facts.learn_verdicts();
@@ -91,7 +103,7 @@ impl<'a> Facts<'a> {
                         ask.results.push((at, result));
                         let items = result.as_array().map_or(std::slice::from_ref(result), |it| it);
                         let runs = items.iter().filter_map(|item| Run::deserialize(item).ok());
-                        self.views.extend(runs.map(|run| (at, Cow::Owned(run))));
+                        self.views.extend(runs.map(|run| (at, Cow::Owned(run.named()))));
                     }
                 }
             }
@@ -104,8 +116,27 @@ impl<'a> Facts<'a> {
                 self.views.extend(remains.runs.iter().map(|run| (at, Cow::Borrowed(run))));
             }
             Observation::Fault { fault, .. } => self.faults.push(*fault),
+            Observation::Clock { wall_ms } => {
+                self.clock.push((at, wall_ms - self.history[at].at_ms.cast_signed()));
+            }
+            Observation::Restored => self.restored = Some(at),
             _ => {}
         }
+    }
+
+    /// What the wall clock said at an event.
+    pub fn wall(&self, at: usize) -> i64 {
+        let ahead = self.clock.iter().rfind(|(set, _)| *set <= at).map_or(0, |(_, ahead)| *ahead);
+        self.history[at].at_ms.cast_signed() + ahead
+    }
+
+    /// Whether wall times are in the order of the events.
+    pub fn is_clock_in_order(&self) -> bool {
+        !self.faults.contains(&Fault::ClockBack)
+    }
+
+    pub fn asks_of(&self, op: &str) -> impl Iterator<Item = &Ask<'a>> {
+        self.asks.values().filter(move |ask| ask.op == op)
     }
 
     fn learn_verdicts(&mut self) {

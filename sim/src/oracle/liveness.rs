@@ -49,9 +49,10 @@ fn quiet(facts: &Facts, at: usize, runs: &[Run], endless: &[String]) -> Checked 
     }
     for ask in facts.asks.values().filter(|ask| ask.at < at && ask.refusal.is_none()) {
         let is_answered = ask.results.first().is_some_and(|(told, _)| *told < at);
-        let is_exempt = exempt
-            .iter()
-            .any(|run| ask.params["run_id"] == run.run_id || ask.params["flow_id"] == run.flow_id);
+        let is_exempt = Some(ask.at) < facts.restored
+            || exempt.iter().any(|run| {
+                ask.params["run_id"] == run.run_id || ask.params["flow_id"] == run.flow_id
+            });
         require!(is_answered || is_exempt, at, "{} {} was never answered", ask.op, ask.params);
     }
     Ok(())

@@ -13,6 +13,7 @@ macro_rules! require {
 mod activation;
 mod admission;
 mod durability;
+mod events;
 pub(crate) mod facts;
 mod grants;
 mod integrity;
@@ -22,6 +23,12 @@ mod mailbox;
 mod once;
 mod outcomes;
 mod replay;
+mod restore;
+mod retention;
+mod schedules;
+pub(crate) mod standing;
+mod stops;
+mod waits;
 
 use serde::Serialize;
 use strum::{Display, VariantArray};
@@ -46,6 +53,12 @@ pub enum Invariant {
     Local,
     Integrity,
     Liveness,
+    Events,
+    Schedules,
+    Waits,
+    Stops,
+    Retention,
+    Restore,
 }
 
 impl Invariant {
@@ -70,6 +83,12 @@ impl Invariant {
             Invariant::Local => (local::PROMISE, local::check),
             Invariant::Integrity => (integrity::PROMISE, integrity::check),
             Invariant::Liveness => (liveness::PROMISE, liveness::check),
+            Invariant::Events => (events::PROMISE, events::check),
+            Invariant::Schedules => (schedules::PROMISE, schedules::check),
+            Invariant::Waits => (waits::PROMISE, waits::check),
+            Invariant::Stops => (stops::PROMISE, stops::check),
+            Invariant::Retention => (retention::PROMISE, retention::check),
+            Invariant::Restore => (restore::PROMISE, restore::check),
         }
     }
 }
@@ -88,8 +107,15 @@ pub fn judge(history: &[Event]) -> Vec<Violation> {
 }
 
 pub(crate) fn judge_facts(facts: &Facts) -> Vec<Violation> {
+    let branches = restore::branches(facts.history);
+    let branches: Vec<Facts> = branches.iter().map(|branch| Facts::of(branch)).collect();
     let broken = Invariant::VARIANTS.iter().filter_map(|&invariant| {
-        let (event, message) = invariant.checker().1(facts).err()?;
+        let check = invariant.checker().1;
+        let checked = match branches.is_empty() || invariant == Invariant::Restore {
+            true => check(facts),
+            false => branches.iter().try_for_each(check),
+        };
+        let (event, message) = checked.err()?;
         Some(Violation { invariant, event, message })
     });
     let mut violations: Vec<Violation> = broken.collect();

@@ -54,6 +54,10 @@ fn outcome(facts: &Facts, at: usize, run: &Run, call: &Call) -> Checked {
     let (target, grant) = (&request.target, facts.grant(&request));
     let verdict = |outcome| facts.verdicts(target).iter().find(|it| it["outcome"] == outcome);
     let is_rejected = call.failed_with("outcome_unknown");
+    // Nobody is asked about a run that a restore ended.
+    if is_rejected && run.failed_with("restored") {
+        return Ok(());
+    }
     if call.state == "ok" {
         let is_from_host = facts.receipts(target).iter().any(|receipt| {
             receipt.at < at

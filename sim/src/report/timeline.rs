@@ -154,6 +154,14 @@ fn describe(what: &Observation) -> (Lane, String) {
         Observation::Started => (Parent, "starts".into()),
         Observation::Opening => (Parent, "opens the store".into()),
         Observation::Ready => (Parent, "is ready".into()),
+        Observation::Draining => (Parent, "is told to drain".into()),
+        Observation::Clock { wall_ms } => {
+            let time = jiff::Timestamp::from_millisecond(*wall_ms).unwrap_or_default();
+            (Parent, format!("its clock says {time}"))
+        }
+        Observation::BackedUp => (Disk, "is copied".into()),
+        Observation::Restored => (Disk, "is replaced by its copy".into()),
+        Observation::Pruned { run, .. } => (Operator, format!("finds {} pruned", run.run_id)),
         Observation::Alarm => (Parent, "its alarm rings".into()),
         Observation::Stopped(Stop::Killed) => (Parent, "is killed".into()),
         Observation::Stopped(Stop::PowerCut) => (Parent, "loses power".into()),

@@ -25,8 +25,9 @@ pub struct Alarm {
 }
 
 impl Alarm {
-    pub fn is_set(&self) -> bool {
-        self.wall.is_some() || self.monotonic.is_some()
+    /// Whether it is set for anything but the next sweep.
+    pub fn is_set(&self, sweep_at: Option<i64>) -> bool {
+        self.wall.is_some() && self.wall != sweep_at || self.monotonic.is_some()
     }
 }
 
@@ -64,8 +65,9 @@ impl Clock for SimClock {
 }
 
 impl World {
-    fn wall(&self) -> i64 {
-        FIRST_WALL_MS + self.now().cast_signed() + self.clocks.wall_offset
+    pub fn wall(&self) -> i64 {
+        let first = FIRST_WALL_MS + i64::from(self.settings.first_day) * 86_400_000;
+        first + self.now().cast_signed() + self.clocks.wall_offset
     }
 
     pub fn reboot(&mut self) {
@@ -76,6 +78,7 @@ impl World {
         let clocks = &mut self.clocks;
         clocks.wall_offset += ms;
         clocks.highest_wall_offset = clocks.highest_wall_offset.max(clocks.wall_offset);
+        self.observe(Observation::Clock { wall_ms: self.wall() });
         self.wind_alarm();
     }
 

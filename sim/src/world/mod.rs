@@ -4,6 +4,7 @@
 //! One execution has one thread, and its world is that thread's. SQLite calls its file layer with
 //! no context, and madsim starts only `Send` tasks on a node, so neither could be handed one.
 
+mod archive;
 mod clock;
 mod disk;
 mod files;
@@ -11,6 +12,7 @@ mod hosts;
 mod operator;
 mod parent;
 mod probe;
+mod steering;
 mod vfs;
 mod workers;
 
@@ -48,7 +50,11 @@ pub fn execute(plan: &Plan) -> Execution {
     let ran = catch_unwind(AssertUnwindSafe(|| {
         runtime.block_on(async {
             WORLD.set(Some(World::new(plan.settings.clone())));
-            with(|world| world.start_after(0));
+            with(|world| {
+                world.step_wall(0);
+                world.archive.seen_at = world.wall();
+                world.start_after(0);
+            });
             if timeout(MAX_TIME, operator::perform(plan)).await.is_err() {
                 with(|world| world.halt(Some(Observation::Restless)));
             }
@@ -103,6 +109,8 @@ struct World {
     full_until: u64,
     hosts: hosts::Hosts,
     requests: u64,
+    archive: archive::Archive,
+    backup: steering::Backup,
 }
 
 struct Trap {
@@ -140,6 +148,8 @@ impl World {
             full_until: 0,
             hosts: hosts::Hosts::default(),
             requests: 0,
+            archive: archive::Archive::default(),
+            backup: steering::Backup::None,
         }
     }
 

@@ -8,10 +8,11 @@ use basal_runtime::ops::Caller;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{LifeId, delay, probe, spawn_on, with};
+use super::{LifeId, archive, delay, probe, spawn_on, steering, with};
 use crate::flow::Places;
 use crate::history::{Observation, Refusal, Run};
 use crate::plan::{Action, Trigger};
+use crate::trigger::event;
 use crate::{Plan, Point, witness};
 
 pub const PLACES: Places = Places::at("http://host.test");
@@ -24,32 +25,48 @@ const HEALS_IN_ROUND: u32 = 2;
 
 /// The refusals after which a client asks again.
 const PASSING: [&str; 3] = [Handle::STOPPED, "storage_failed", "worker_unavailable"];
+const DAY_MS: u64 = 86_400_000;
 const LAST_RETRY_MS: u64 = 5_000;
 
-const MAX_RUNS: u32 = 100_000;
+pub(super) const MAX_RUNS: u32 = 100_000;
 
 pub async fn perform(plan: &Plan) -> Option<()> {
+    beside(archive::keep);
     for (number, step) in plan.steps.iter().enumerate() {
         delay(step.after_ms).await;
         let params = |name| plan.flow(name).map(|flow| flow.install_params(PLACES));
         match &step.action {
             Action::Deploy(name) => drop(deploy(params(name)).await),
             Action::Install(name) => params(name).map_or((), |it| start("flow.install", it)),
+            Action::Disable(id) => drop(steering::switch("flow.disable", id).await),
+            Action::Enable(id) => drop(steering::switch("flow.enable", id).await),
+            Action::Revoke(id) => drop(steering::switch("flow.revoke", id).await),
+            Action::Emit(number) => start("event.emit", event(*number)),
+            Action::Answer => beside(steering::answer),
+            &Action::Cancel(index) => beside(move || steering::cancel(index)),
+            Action::Backup => with(|world| world.back_up()),
+            Action::Restore => drop(steering::restore().await),
             Action::Trigger(what) => {
                 let what = what.clone();
                 beside(move || trigger(what, number));
             }
             Action::Reconcile => beside(reconcile),
             &Action::Drain { within_ms } => {
-                with(|world| world.life.iter().for_each(|life| life.handle.drain(within_ms)));
+                with(|world| {
+                    world.observe(Observation::Draining);
+                    world.life.iter().for_each(|life| life.handle.drain(within_ms));
+                });
             }
             Action::Op { name, params } => start(name, params.clone()),
             Action::Inject(injection) => with(|world| world.inject(*injection)),
         }
     }
+    if plan.needs_winding_down() {
+        steering::wind_down(plan).await;
+    }
     let endless = plan.flows.iter().filter(|flow| flow.is_endless()).map(|flow| flow.id.clone());
-    let runs = see_through(endless.collect()).await?;
-    finish(runs).await
+    see_through(endless.collect()).await?;
+    finish().await
 }
 
 fn beside<F: Future + 'static>(task: impl FnOnce() -> F + Send + 'static) {
@@ -61,7 +78,7 @@ fn start(op: &str, params: Value) {
     beside(move || async move { ask(&op, params).await });
 }
 
-async fn deploy(params: Option<Value>) -> Option<Value> {
+pub(super) async fn deploy(params: Option<Value>) -> Option<Value> {
     let installed = ask("flow.install", params?).await?;
     let params = json!({ "flow_id": installed["flow_id"], "code_hash": installed["code_hash"] });
     ask("flow.approve", params).await
@@ -96,9 +113,9 @@ async fn reconcile() -> Option<bool> {
     Some(!halted.is_empty())
 }
 
-/// The liveness phase. It waits and never nudges, since any input could hide a lost wake-up. Gives
-/// the runs once nothing more will happen to them.
-async fn see_through(endless: Vec<String>) -> Option<Vec<Run>> {
+/// The liveness phase. It waits and never nudges, since any input could hide a lost wake-up. It ends
+/// once nothing more will happen to the runs.
+async fn see_through(endless: Vec<String>) -> Option<()> {
     let disturbances = || with(|world| (world.lives, world.strikes));
     let all = || list(json!({ "limit": MAX_RUNS }));
     let on_demand = with(|world| world.settings.on_demand);
@@ -118,10 +135,12 @@ async fn see_through(endless: Vec<String>) -> Option<Vec<Run>> {
         quiet().await?;
         with(|world| world.healed |= round >= HEALS_IN_ROUND);
         let before = before.unwrap_or_else(disturbances);
+        let swept_at = probe::read(false, |store| Ok(store.swept_at()))?;
         let holding = with(|world| {
             let life = world.life.as_ref()?;
+            let sweep_at = swept_at.map(|at| at + life.keep_runs_ms.min(DAY_MS).cast_signed());
             let (workers, tries) = (life.workers.alive.len(), life.tries.open.len());
-            Some(Observation::Holding { workers, tries, alarm: life.alarm.is_set() })
+            Some(Observation::Holding { workers, tries, alarm: life.alarm.is_set(sweep_at) })
         });
         let runs = all().await?;
         let is_undisturbed = before == disturbances();
@@ -133,7 +152,7 @@ async fn see_through(endless: Vec<String>) -> Option<Vec<Run>> {
         if runs.iter().any(|run| run.state == "needs_reconcile") {
             reconcile().await?;
         } else if is_undisturbed {
-            return Some(runs);
+            return Some(());
         }
     }
     None
@@ -158,30 +177,31 @@ async fn quiet() -> Option<()> {
 }
 
 /// Takes each run as the parent shows it, and the rest from what a power cut would leave.
-async fn finish(listed: Vec<Run>) -> Option<()> {
+async fn finish() -> Option<()> {
     with(|world| world.healed = true);
-    let mut runs = Vec::new();
-    for run in listed.iter().rev() {
-        let params = json!({ "run_id": run.run_id });
-        let shown = Request { number: 0, op: "run.show", params }.answer().await?;
-        runs.push(read(&shown.expect("a run that is listed can be shown")));
-    }
+    let runs = archive::all().await?;
     let remains = probe::read(true, |store| witness::remains(store, runs))?;
     with(|world| world.observe(Observation::Finished(remains)));
     Some(())
 }
 
-async fn list(params: Value) -> Option<Vec<Run>> {
+pub(super) async fn list(params: Value) -> Option<Vec<Run>> {
     ask("run.list", params).await.as_ref().map(read)
 }
 
-fn read<'a, T: Deserialize<'a>>(answer: &'a Value) -> T {
+pub(super) fn read<'a, T: Deserialize<'a>>(answer: &'a Value) -> T {
     T::deserialize(answer).expect("an op answers in the shape that the manual gives")
 }
 
 /// Gives nothing if the op was refused, or the execution is over.
-async fn ask(op: &str, params: Value) -> Option<Value> {
+pub(super) async fn ask(op: &str, params: Value) -> Option<Value> {
     Request::new(op, params).ask().await
+}
+
+/// Like [`ask`], and leaves no answer in the history.
+pub(super) async fn peek(op: &str, params: Value) -> Option<Value> {
+    let is_restored = with(|world| world.backup.is_restored());
+    Request { number: 0, op, params, is_restored }.answer().await?.ok()
 }
 
 async fn parent() -> Option<(LifeId, Handle)> {
@@ -205,6 +225,8 @@ struct Request<'a> {
     number: u64,
     op: &'a str,
     params: Value,
+    /// Whether the store had been restored when it was first asked.
+    is_restored: bool,
 }
 
 impl Request<'_> {
@@ -217,7 +239,7 @@ impl Request<'_> {
                 op: op.into(),
                 params: params.clone(),
             });
-            Request { number, op, params }
+            Request { number, op, params, is_restored: world.backup.is_restored() }
         })
     }
 
@@ -236,6 +258,9 @@ impl Request<'_> {
         let mut retry_ms = 0;
         loop {
             let (life, handle) = parent().await?;
+            if self.is_restored != with(|world| world.backup.is_restored()) {
+                return None;
+            }
             let id = Some(format!("request-{}", self.number));
             let answer = handle.op(Caller::Operator, id, self.op, Json::of(&self.params)).await;
             let code = match (with(|world| world.reach(life, Point::Answer)), answer) {

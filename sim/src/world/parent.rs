@@ -1,13 +1,14 @@
 //! The parent process: starting the shipped driver, and every way that it stops.
 
 use basal_runtime::seams::Seams;
-use basal_runtime::{Driver, Handle, Mode, channel};
+use basal_runtime::{Driver, Handle, Mode, Settings, channel};
 use basal_store::StoreError;
 use madsim::runtime::{self, NodeHandle};
 
 use super::clock::{Alarm, SimClock};
 use super::disk::SimDisk;
 use super::hosts::{SimHost, Tries};
+use super::steering::Backup;
 use super::workers::{SimProcesses, Workers};
 use super::{Dead, World, spawn_on, with};
 use crate::history::{Observation, Stop};
@@ -23,6 +24,7 @@ pub struct Life {
     id: LifeId,
     pub handle: Handle,
     pub is_ready: bool,
+    pub keep_runs_ms: u64,
     node: NodeHandle,
     /// Apart from the parent's, so that workers go on while it is paused.
     pub worker_node: NodeHandle,
@@ -50,7 +52,10 @@ impl World {
         let (id, (handle, inputs)) = (self.lives, channel());
         let [node, worker_node] =
             [(); 2].map(|()| runtime::Handle::current().create_node().build());
-        let mode = if self.settings.on_demand { Mode::OnDemand } else { Mode::Serve };
+        let on_demand = self.settings.on_demand || matches!(self.backup, Backup::Restoring);
+        let mode = if on_demand { Mode::OnDemand } else { Mode::Serve };
+        let keep_runs_ms = self.keep_runs_ms();
+        let settings = Settings { keep_runs_ms, ..mode.into() };
         let clock = SimClock::new(id, self);
         let open = handle.clone();
         spawn_on(&node, move || async move {
@@ -63,7 +68,7 @@ impl World {
                 host: Box::new(SimHost(id)),
             };
             let ended = async {
-                let driver = Driver::open(seams, inputs, mode)?;
+                let driver = Driver::open(seams, inputs, settings)?;
                 with(|world| world.ready(id));
                 driver.run().await
             };
@@ -71,8 +76,17 @@ impl World {
             with(|world| world.exited(id, ended));
         });
         let (alarm, workers, tries) = Default::default();
-        self.life =
-            Some(Life { id, handle, is_ready: false, node, worker_node, alarm, workers, tries });
+        self.life = Some(Life {
+            id,
+            handle,
+            is_ready: false,
+            keep_runs_ms,
+            node,
+            worker_node,
+            alarm,
+            workers,
+            tries,
+        });
     }
 
     fn ready(&mut self, life: LifeId) {

@@ -102,8 +102,14 @@ pub fn intent(call: CallId, power_cut: bool) -> Option<Intent> {
 
 /// What a power cut would leave of the run and the flow that an answer speaks of.
 pub fn survivors(request: u64, answer: &Value) -> Option<Observation> {
-    let flow_id = answer["flow_id"].as_str().filter(|_| !with(|world| world.files.is_synced()))?;
-    let run = answer["run_id"].as_str().and_then(|id| id.parse::<RunId>().ok());
+    // The runs of a duplicate event may have been pruned.
+    let started = answer["runs"].as_array().filter(|_| answer["duplicate"] == false);
+    let run = started.and_then(|runs| runs.last()).unwrap_or(&answer["run_id"]);
+    let run = run.as_str().and_then(|id| id.parse::<RunId>().ok());
+    let flow_id = answer["flow_id"].as_str();
+    if run.is_none() && flow_id.is_none() || with(|world| world.files.is_synced()) {
+        return None;
+    }
     read(true, |store| {
         let (mut run_state, mut version, mut approved) = (None, None, None);
         if let Some(run) = run {
@@ -111,7 +117,7 @@ pub fn survivors(request: u64, answer: &Value) -> Option<Observation> {
             run_state = state.as_ref().and_then(Value::as_str).map(str::to_owned);
         } else {
             let snapshot = store.snapshot()?;
-            if let Some(flow) = snapshot.flows.iter().find(|flow| flow.id == flow_id) {
+            if let Some(flow) = snapshot.flows.iter().find(|flow| Some(&*flow.id) == flow_id) {
                 version = store.highest_install(flow.number)?.map(|install| install.version);
                 approved = flow.approved.map(|it| snapshot.installs[&it].grants.manifest.version);
             }

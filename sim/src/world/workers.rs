@@ -160,12 +160,16 @@ struct Worker {
     outbox: Outbox,
     /// The trigger of each activation that is not over.
     triggers: BTreeMap<u64, String>,
+    /// The flow of each script that it has loaded.
+    flows: BTreeMap<basal_proto::CodeId, String>,
 }
 
 async fn serve(id: Id, strike: Strike, input: UnboundedReceiver<Vec<u8>>) {
     let outbox = Outbox::default();
     let engine = Engine::new(outbox.clone());
-    let _ = Worker { id, engine, outbox, triggers: BTreeMap::new() }.run(strike, input).await;
+    let _ = Worker { id, engine, outbox, triggers: BTreeMap::new(), flows: BTreeMap::new() }
+        .run(strike, input)
+        .await;
     with(|world| world.end_worker(id));
 }
 
@@ -217,9 +221,13 @@ impl Worker {
     fn take(&mut self, mut frame: ToWorker) -> Result<(), Dead> {
         with(|world| world.worker(self.id).map(drop))?;
         match &mut frame {
+            ToWorker::Load { code, source, .. } => {
+                self.flows.insert(*code, crate::flow::id_in(source).to_owned());
+            }
             ToWorker::Start(start) => {
                 let trigger: Value = serde_json::from_str(start.trigger).unwrap_or_default();
-                let trigger = trigger["id"].as_str().unwrap_or_default().to_owned();
+                let flow = self.flows.get(&start.code).map_or("", String::as_str);
+                let trigger = crate::trigger::name(flow, &trigger).unwrap_or_default();
                 self.triggers.insert(start.activation, trigger);
                 let seed = u128::from_le_bytes(start.seed);
                 self.observe(start.activation, Frame::Start { seed, at: start.at });

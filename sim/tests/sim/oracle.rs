@@ -41,9 +41,12 @@ macro_rules! last {
     ($($all:tt)+) => { each!($($all)+).next_back().unwrap() };
 }
 
+// After the macros, which it uses.
+mod daemon;
+
 impl History {
-    fn clean() -> History {
-        History(execute(&serde_json::from_str::<Plan>(PLAN).unwrap()).history)
+    fn of(plan: &str) -> History {
+        History(execute(&serde_json::from_str::<Plan>(plan).unwrap()).history)
     }
 
     fn remains(&mut self) -> &mut Remains {
@@ -177,13 +180,17 @@ const LIES: &[Lie] = {
 
 #[test]
 fn every_invariant_objects_to_each_history_that_breaks_it() {
-    let clean = History::clean();
-    assert_eq!(judge(&clean.0), []);
+    let all = [LIES, daemon::LIES, daemon::RESTORE_LIES].concat();
     for invariant in Invariant::VARIANTS {
-        assert!(LIES.iter().any(|lie| lie.0 == *invariant), "{invariant} has no known-bad history");
+        assert!(all.iter().any(|lie| lie.0 == *invariant), "{invariant} has no known-bad history");
     }
 
-    for (invariant, words, lie) in LIES {
+    objects_to_each(&History::of(PLAN), LIES);
+}
+
+fn objects_to_each(clean: &History, lies: &[Lie]) {
+    assert_eq!(judge(&clean.0), []);
+    for (invariant, words, lie) in lies {
         let mut history = History(clean.0.clone());
         lie(&mut history);
 
@@ -198,7 +205,7 @@ fn every_invariant_objects_to_each_history_that_breaks_it() {
 #[test]
 fn what_a_harness_of_real_processes_can_see_is_enough_to_judge() {
     use Observation::{Asked, Finished, Received, Told};
-    let mut history = History::clean();
+    let mut history = History::of(PLAN);
     history
         .0
         .retain(|it| matches!(it.what, Asked { .. } | Told { .. } | Received { .. } | Finished(_)));

@@ -37,7 +37,7 @@ impl Client {
 
     /// Turns this client from the home's store to a scratch one.
     pub fn use_scratch(&self) -> Result<(), Failure> {
-        self.holder.replace(Some(Holder::apart(&self.home, Box::new(MemoryDisk))?));
+        self.holder.replace(Some(Holder::apart(&self.home, Box::new(MemoryDisk), Mode::OnDemand)?));
         Ok(())
     }
 

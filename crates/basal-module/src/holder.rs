@@ -41,8 +41,8 @@ impl Holder {
     }
 
     /// A driver over a store that nobody else sees.
-    pub fn apart(home: &Home, disk: Box<dyn Disk>) -> Result<Holder, Failure> {
-        let (handle, driver) = open(home, disk, Mode::OnDemand, &Config::load(home)?, vec![])?;
+    pub fn apart(home: &Home, disk: Box<dyn Disk>, mode: Mode) -> Result<Holder, Failure> {
+        let (handle, driver) = open(home, disk, mode, &Config::load(home)?, vec![])?;
         let ended = tokio::task::spawn_local(async { Ok(driver.run().await?) });
         Ok(Holder { handle, ended })
     }

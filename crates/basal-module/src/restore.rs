@@ -6,6 +6,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use basal_core::{Failure, Json};
+use basal_runtime::Mode;
 use basal_runtime::ops::Caller;
 use basal_store::{FileDisk, Store};
 
@@ -56,7 +57,7 @@ fn copy(backup: &Path, folder: &Path) -> io::Result<PathBuf> {
 
 /// Checks the copy, and marks in it that the world has moved on.
 async fn settle(home: &Home, copy: &Path) -> Result<(), Failure> {
-    let holder = Holder::apart(home, Box::new(FileDisk(copy.to_owned())))?;
+    let holder = Holder::apart(home, Box::new(FileDisk(copy.to_owned())), Mode::Restore)?;
     let op =
         |name| holder.handle.op(Caller::Operator, None, name, Json::of(&serde_json::Map::new()));
     let settled = async {

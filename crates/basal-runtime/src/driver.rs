@@ -27,6 +27,8 @@ pub enum Mode {
     Serve,
     /// Only those of the flows that a caller triggers or waits for.
     OnDemand,
+    /// None: the store is a copy from the past, and its unfinished runs fail.
+    Restore,
 }
 
 #[derive(Debug, Clone)]
@@ -86,11 +88,16 @@ impl State {
         disk: &mut dyn Disk,
         ledger: &Ledger,
         awake: Awake,
+        mode: Mode,
     ) -> Result<State, StoreError> {
         let mut store = Store::open(disk)?;
         let snapshot = store.snapshot()?;
         let now = Now { wall: clock.wall_ms(), uptime: store.uptime() };
-        let core = Core::recover(now, snapshot, clock.entropy(), awake, ledger.fates());
+        let mut core = Core::recover(now, snapshot, clock.entropy(), awake, ledger.fates());
+        // Before any journal is read, since recovery alone can bring a run to its end.
+        if mode == Mode::Restore {
+            core.restored(now);
+        }
         Ok(State::Open(Box::new(Open {
             core,
             store,
@@ -134,7 +141,7 @@ impl Driver {
         let ledger = Ledger::new(host);
         let awake = Awake { all: mode == Mode::Serve, ..Awake::default() };
         Ok(Driver {
-            state: State::open(&mut *clock, &mut *disk, &ledger, awake)?,
+            state: State::open(&mut *clock, &mut *disk, &ledger, awake, mode)?,
             workers: Workers::new(processes, mode == Mode::Serve),
             settings,
             inputs,
@@ -245,7 +252,8 @@ impl Driver {
             && *reopens_at <= monotonic
         {
             let awake = Awake { draining: self.drains_until.is_some(), ..awake.clone() };
-            self.state = State::open(&mut *self.clock, &mut *self.disk, &self.ledger, awake)?;
+            let mode = self.settings.mode;
+            self.state = State::open(&mut *self.clock, &mut *self.disk, &self.ledger, awake, mode)?;
             self.waiters.stir_all();
             self.inputs.news.send_replace(());
         }

@@ -52,8 +52,11 @@ impl World {
         let (id, (handle, inputs)) = (self.lives, channel());
         let [node, worker_node] =
             [(); 2].map(|()| runtime::Handle::current().create_node().build());
-        let on_demand = self.settings.on_demand || matches!(self.backup, Backup::Restoring);
-        let mode = if on_demand { Mode::OnDemand } else { Mode::Serve };
+        let mode = match self.backup {
+            Backup::Restoring => Mode::Restore,
+            _ if self.settings.on_demand => Mode::OnDemand,
+            _ => Mode::Serve,
+        };
         let keep_runs_ms = self.keep_runs_ms();
         let settings = Settings { keep_runs_ms, ..mode.into() };
         let clock = SimClock::new(id, self);

@@ -129,16 +129,15 @@ pub(super) async fn backup(asker: Asker, params: BackupParams) -> Result<BackupP
         .await
 }
 
+/// The driver marks the copy as it opens it. This answer says that the marks are durable.
 pub(super) async fn restored(asker: Asker, _: NoParams) -> Result<NoParams, Failure> {
     asker
         .look(|desk, _| {
-            let awake = desk.core.awake();
-            if awake.all || !awake.flows.is_empty() {
+            if desk.settings.mode != Mode::Restore {
                 return Err(super::not_permitted(
                     "this store is in use; `ck-basal restore` calls this on a copy",
                 ));
             }
-            desk.core.restored(desk.now);
             Ok(NoParams {})
         })
         .await

@@ -23,10 +23,8 @@ fn main() {
     if std::env::args_os().len() == 1 {
         basal_worker::serve();
     }
-    let built =
-        Command::new(env!("CARGO")).args(["build", "--release", "-p", "basal-module"]).status();
-    assert!(built.unwrap().success());
     let program = std::env::current_exe().unwrap().parent().unwrap().with_file_name("ck-basal");
+    assert!(program.exists(), "first run `cargo build --release -p basal-module`");
 
     for (flows, runs) in [(0, 0), (1_000, 10_000), (10_000, 100_000)] {
         let home = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();

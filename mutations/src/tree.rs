@@ -55,6 +55,12 @@ impl Tree {
     pub fn cargo(&self) -> Command {
         let mut cargo = Command::new(env!("CARGO"));
         cargo.current_dir(&self.copy).env("RUST_BACKTRACE", "0");
+        // Some build scripts watch these, and would run again for those that `cargo run` has set.
+        let of_package =
+            |name: &String| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+        for name in std::env::vars().map(|(name, _)| name).filter(of_package) {
+            cargo.env_remove(name);
+        }
         cargo.env("CARGO_BUILD_BUILD_DIR", self.original.join("target"));
         cargo.env("CARGO_TARGET_DIR", self.original.join("target/proofs/target"));
         cargo

@@ -354,8 +354,8 @@ impl Driver {
 fn exchange(desk: &mut Desk, workers: &mut Workers) -> Result<(), StoreError> {
     loop {
         desk.settle()?;
-        for order in desk.core.out.orders.drain(..) {
-            workers.obey(order, desk.store)?;
+        for order in mem::take(&mut desk.core.out.orders) {
+            workers.obey(order, desk)?;
         }
         let Some((activation, report)) = workers.next_report() else { return Ok(()) };
         desk.core.report(desk.now, activation, report);

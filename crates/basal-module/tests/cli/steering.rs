@@ -80,3 +80,14 @@ fn retention_removes_what_has_ended_and_keeps_its_key_and_what_has_not() {
     drop(daemon);
     assert_eq!(place.call(&["verify"]).ok()["runs"], 2);
 }
+
+#[test]
+fn a_script_knows_its_owner() {
+    let place = Place::new();
+    let manifest = json!({"id": "f", "version": 1, "purpose": "p", "trigger": {"manual": {}}});
+    let install =
+        json!({"script": "return self;", "manifest": manifest.to_string(), "author": "ann"});
+    let card = place.call(&["op", "flow.install", &install.to_string()]).ok();
+    place.call(&["answer", text(&card["card_id"]), "approve"]).ok();
+    assert_eq!(place.call(&["trigger", "f", "--wait"]).ok()["result"], json!({"agent_id": "ann"}));
+}

@@ -8,8 +8,9 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use basal_core::journal::End;
 use basal_core::{ActivationId, Failure, Order, Report, RunNumber};
-use basal_store::{Store, StoreError};
+use basal_store::StoreError;
 
+use crate::desk::Desk;
 use crate::handle::Answer;
 use crate::seams::{Processes, WorkerId};
 use child::{Child, Role, unavailable};
@@ -71,7 +72,7 @@ impl Workers {
         }
     }
 
-    pub fn obey(&mut self, order: Order, store: &mut Store) -> Result<(), StoreError> {
+    pub fn obey(&mut self, order: Order, desk: &mut Desk) -> Result<(), StoreError> {
         match order {
             Order::Activate(activation) => {
                 let run = activation.id.run;
@@ -80,7 +81,7 @@ impl Workers {
                     false => Tenant::Flow(activation.install.flow),
                 };
                 let (guest, seat) = self.seat_for(&tenant);
-                seat.activate(guest, &activation, store)?;
+                seat.activate(guest, &activation, desk)?;
                 self.placed.insert(activation.id, (tenant, guest));
             }
             Order::Deliver(activation, delivery) => {

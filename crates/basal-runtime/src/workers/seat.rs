@@ -11,9 +11,10 @@ use basal_core::{
     Activation, ActivationId, Delivery, Failure, FlowNumber, InstallNumber, Json, Report, RunNumber,
 };
 use basal_proto::{self as proto, FromWorker, Rejection, Start, ToWorker, encode};
-use basal_store::{Store, StoreError};
+use basal_store::StoreError;
 
 use super::{Check, Reports};
+use crate::desk::Desk;
 use crate::handle::Answer;
 use crate::seams::WorkerId;
 
@@ -80,22 +81,24 @@ impl Seat {
         &mut self,
         id: proto::ActivationId,
         activation: &Activation,
-        store: &mut Store,
+        desk: &mut Desk,
     ) -> Result<(), StoreError> {
         let install = &activation.install;
         let code = install.number;
         if self.loaded.insert(code) {
-            let source = &store.code(&install.code_hash)?.script;
+            let source = &desk.store.code(&install.code_hash)?.script;
             encode(&ToWorker::Load { code, name: SCRIPT_NAME, source }, &mut self.outbox);
         }
         let limits = &install.grants.manifest.limits;
         self.seat(id, Purpose::Run(activation.id), limits.cpu_ms, activation.replayed_turns);
+        let owner = desk.core.flow_by_number(install.flow).and_then(|flow| flow.row.owner.as_ref());
+        let owner = Json::of(&serde_json::json!({ "agent_id": owner }));
         let start = Start {
             activation: id,
             code,
             trigger: activation.trigger.text(),
             params: "{}",
-            owner: r#"{"agent_id":null}"#,
+            owner: owner.text(),
             seed: activation.seed,
             at: activation.started_at,
             cpu_ms: limits.cpu_ms,

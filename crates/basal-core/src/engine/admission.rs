@@ -6,7 +6,8 @@ use super::runs::Run;
 use crate::journal::{End, Entry, Record};
 use crate::run::Pace;
 use crate::{
-    Change, Deadline, Disabler, Failure, FlowNumber, Json, Now, RunId, RunRow, RunState, Status,
+    Change, Deadline, Disabler, Effect, Failure, FlowNumber, Json, Now, RunId, RunRow, RunState,
+    Status,
 };
 
 /// The most runs that one flow may have queued.
@@ -122,6 +123,10 @@ impl Core {
                 flow.started.insert(run);
                 self.touch(now, run);
             } else {
+                // With fewer slots than before, a run's end can leave only halted ones ahead.
+                if self.is_at_rest(run) {
+                    self.out.effects.push(Effect::Halted);
+                }
                 break;
             }
         }

@@ -27,7 +27,8 @@ impl Retention {
             let sweep = self.sweep.get_or_insert_with(|| Sweep::new(now, keep_ms));
             let is_over = desk.store.sweep(sweep, desk.core.oldest_run())?;
             self.sweep.take_if(|_| is_over);
-            self.due_at = Some(if is_over { now.saturating_add_unsigned(period) } else { now });
+            let next = desk.store.swept_at().map(|last| last.saturating_add_unsigned(period));
+            self.due_at = if is_over { next } else { Some(now) };
         }
         Ok(())
     }

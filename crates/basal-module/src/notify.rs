@@ -30,7 +30,7 @@ const COMMAND_WITHIN: Duration = Duration::from_secs(60);
 pub struct Channel {
     /// Its name in the outbox, which outlasts a reordering of the config.
     id: String,
-    /// Its name in the log, where a URL must not be.
+    /// Its name in the log and in `health`, where a URL must not be.
     label: String,
     kinds: Vec<Kind>,
     agent: Option<String>,
@@ -85,10 +85,14 @@ impl Channel {
         let mut pause = FIRST_PAUSE;
         loop {
             match self.pass_on(&handle, &builtins).await {
-                Ok(()) => pause = FIRST_PAUSE,
+                Ok(()) => {
+                    handle.channels.delivered(&self.label);
+                    pause = FIRST_PAUSE;
+                }
                 Err(failure) if failure.code == Handle::STOPPED => return,
                 Err(failure) => {
                     tracing::warn!("{}: {failure}; trying again in {pause:?}", self.label);
+                    handle.channels.failed(&self.label, &failure);
                     sleep(pause).await;
                     pause = LAST_PAUSE.min(pause * 2);
                 }

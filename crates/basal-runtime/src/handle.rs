@@ -3,6 +3,7 @@
 use basal_core::{Failure, RunId};
 use tokio::sync::{mpsc, oneshot, watch};
 
+use crate::channels::Channels;
 use crate::desk::Desk;
 use crate::seams::Event;
 use crate::views::RunView;
@@ -31,6 +32,8 @@ pub struct Handle {
     inputs: mpsc::UnboundedSender<Input>,
     /// Changes when an inbox or the outbox may have something new.
     pub(crate) news: watch::Receiver<()>,
+    /// Whoever delivers the outbox says here how that goes, for `flow.health`.
+    pub channels: Channels,
 }
 
 /// The driver's end of a [`Handle`].
@@ -41,7 +44,7 @@ pub struct Inputs {
 
 pub fn channel() -> (Handle, Inputs) {
     let ((inputs, queue), (tell, news)) = (mpsc::unbounded_channel(), watch::channel(()));
-    (Handle { inputs, news }, Inputs { queue, news: tell })
+    (Handle { inputs, news, channels: Channels::default() }, Inputs { queue, news: tell })
 }
 
 impl Handle {

@@ -2,6 +2,7 @@
 //!
 //! Everything in this crate runs unchanged in the simulator.
 
+pub mod channels;
 mod desk;
 mod driver;
 mod handle;

@@ -6,6 +6,8 @@ use std::path::Path;
 use basal_core::Failure;
 use basal_core::text::escape;
 use basal_host::Secrets;
+use basal_runtime::Mode;
+use basal_runtime::ops::upkeep::Health;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -112,18 +114,21 @@ fn config(checks: &mut Checks, home: &Home, config: &Config) {
 }
 
 async fn store(checks: &mut Checks, client: &Client) {
-    let health: Value = match client.op("flow.health", &json!({})).await {
+    let health: Health = match client.op("flow.health", &json!({})).await {
         Ok(health) => health,
         Err(failure) => return checks.add("store", Status::Failed, failure),
     };
-    let flows = health["flows"].as_array().map_or(0, Vec::len);
+    let flows = health.flows.len();
     checks.add("store", Status::Ok, format!("flows: {flows}; `ck-basal verify` reads all of it"));
-    match (health["workers"]["trouble"].as_str(), health["mode"] == "serve") {
+    match (&health.workers.trouble, health.mode == Mode::Serve) {
         (Some(trouble), true) => checks.add("daemon", Status::Failed, trouble),
         (None, true) => checks.add("daemon", Status::Ok, "serving"),
         (_, false) => checks.add("daemon", Status::Warning, "not running, so no schedule fires"),
     }
-    if let Some(cards @ 1..) = health["cards"].as_u64() {
+    for failing in &health.failing_channels {
+        checks.add("delivery", Status::Failed, show::failing_channel(failing));
+    }
+    if let cards @ 1.. = health.cards {
         checks.add("cards", Status::Warning, format!("{cards} waiting; see `ck-basal cards`"));
     }
 }

@@ -201,7 +201,7 @@ fn card(card: &CardView) -> String {
     )
 }
 
-fn health(Health { mode, flows, cards, workers }: &Health) -> String {
+fn health(Health { mode, flows, cards, workers, failing_channels }: &Health) -> String {
     let row = |flow: &FlowHealth| {
         let counts = [flow.running, flow.waiting, flow.backlog, flow.needs_reconcile];
         let [running, waiting, backlog, halted] = counts.map(|count| count.to_string());
@@ -219,13 +219,15 @@ fn health(Health { mode, flows, cards, workers }: &Health) -> String {
     };
     let head =
         ["FLOW", "STATE", "RUNNING", "WAITING", "BACKLOG", "NEEDS YOU", "FAILURES", "REFUSED"];
+    let troubles =
+        workers.trouble.iter().cloned().chain(failing_channels.iter().map(show::failing_channel));
     let layers: Vec<String> = workers.confinement.iter().map(show::word).collect();
     format!(
         "Daemon   {}\nCards    {cards}\nWorkers  {}, confined by {}\n{}\n{}",
         if *mode == Mode::Serve { "running" } else { "not running" },
         workers.count,
         layers.join(", "),
-        workers.trouble.as_ref().map(|trouble| format!("Trouble  {trouble}\n")).unwrap_or_default(),
+        troubles.map(|trouble| format!("Trouble  {trouble}\n")).collect::<String>(),
         show::table(head, flows.iter().map(row).collect(), "No flows."),
     )
 }

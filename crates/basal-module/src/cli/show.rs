@@ -6,6 +6,7 @@ use basal_core::calls::Class;
 use basal_core::journal::NoteKind;
 use basal_core::text::{escape, escape_lines, excerpt};
 use basal_core::{InboxItem, Json, StatusLine};
+use basal_runtime::channels::FailingChannel;
 use basal_runtime::ops::flows::FlowView;
 use basal_runtime::views::{CallState, CallView, RunView, What};
 use jiff::Timestamp;
@@ -20,6 +21,11 @@ pub fn word(value: &impl Serialize) -> String {
 pub fn time(ms: i64) -> String {
     let local = Timestamp::from_millisecond(ms).map(|at| TimeZone::system().to_datetime(at));
     local.map_or_else(|_| ms.to_string(), |at| at.strftime("%F %T").to_string())
+}
+
+pub fn failing_channel(failing: &FailingChannel) -> String {
+    let FailingChannel { channel, failures_in_a_row, error } = failing;
+    format!("{channel} is not delivering ({failures_in_a_row} failed in a row): {}", escape(error))
 }
 
 /// A string as its text, and anything else as JSON.

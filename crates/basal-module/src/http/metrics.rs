@@ -27,8 +27,10 @@ pub fn text(health: &Value) -> String {
         family(&mut out, &format!("flow_{name}"), help, samples);
     }
     let workers = &health["workers"];
+    let failing = health["failing_channels"].as_array().map_or(0, Vec::len) as u64;
     for (name, help, value) in [
         ("cards", "Questions that wait for the operator.", count(&health["cards"])),
+        ("failing_channels", "Notification channels whose last try failed.", failing),
         ("workers", "Worker processes.", count(&workers["count"])),
         ("worker_trouble", "1 if workers cannot start.", workers["trouble"].is_string().into()),
     ] {

@@ -120,6 +120,30 @@ fn a_notification_is_repeated_until_it_is_taken_and_holds_up_no_other_channel() 
 }
 
 #[test]
+fn a_failing_channel_shows_in_health_doctor_and_metrics_until_it_delivers() {
+    let (place, server) = (Place::new(), Server::start());
+    place.configure(&format!("[[notify]]\nurl = '{}/private-topic'", server.origin));
+    place.run(json!({}), "throw new Error('broken');").exits(1);
+    let daemon = place.serve();
+    let failing = || daemon.op("flow.health", json!({}))["failing_channels"].clone();
+    server.next().answer_with("500 No", "");
+    let retry = server.next();
+
+    let error = format!("{} answered 500", server.origin);
+    assert_eq!(failing(), json!([{"channel": "notify 1", "failures_in_a_row": 1, "error": error}]));
+    let line = format!("notify 1 is not delivering (1 failed in a row): {error}");
+    assert!(place.text(&["health"]).stdout.contains(&line));
+    assert!(place.text(&["doctor"]).exits(1).stdout.contains(&line));
+    let bearer = format!("authorization: Bearer {}", daemon.token);
+    let metrics = send(&daemon.address, "GET /metrics", &[&bearer], "").unwrap();
+    assert!(metrics.body.contains("basal_failing_channels 1\n"));
+
+    retry.answer("");
+    eventually("the recovery", || (failing() == json!([])).then_some(()));
+    place.call(&["doctor"]).ok();
+}
+
+#[test]
 fn a_wake_item_reaches_its_agents_command_as_json() {
     let place = Place::new();
     place.configure(

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::flows::FlowState;
 use super::{Asker, NoParams};
 use crate::Mode;
+use crate::channels::FailingChannel;
 use crate::workers::WorkersHealth;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -14,6 +15,7 @@ pub struct Health {
     pub flows: Vec<FlowHealth>,
     pub cards: usize,
     pub workers: WorkersHealth,
+    pub failing_channels: Vec<FailingChannel>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -31,6 +33,7 @@ pub struct FlowHealth {
 
 pub(super) async fn health(asker: Asker, _: NoParams) -> Result<Health, Failure> {
     let workers = asker.handle.workers().await?;
+    let failing_channels = asker.handle.channels.failing();
     asker
         .look(|desk, _| {
             let core = &*desk.core;
@@ -49,7 +52,7 @@ pub(super) async fn health(asker: Asker, _: NoParams) -> Result<Health, Failure>
                 }
             });
             let (mode, cards) = (desk.settings.mode, desk.store.cards()?.len());
-            Ok(Health { mode, flows: flows.collect(), cards, workers })
+            Ok(Health { mode, flows: flows.collect(), cards, workers, failing_channels })
         })
         .await
 }

@@ -41,10 +41,26 @@ pub struct Channel {
 #[derive(Deserialize)]
 struct Note {
     number: u64,
+    flow_id: String,
     title: String,
     body: String,
+    run_id: Option<String>,
+    card_id: Option<String>,
     /// For a wake, which is passed on as the inbox shows it.
     item: Option<Json>,
+}
+
+impl Note {
+    /// A flow may have written the title and the body, so the last line says which, and what to do.
+    fn text(&self) -> String {
+        let said = format!("{}\n{}", escape(&self.title), escape_lines(&self.body));
+        let next = match (&self.card_id, &self.run_id) {
+            (Some(card), _) => format!("card {card}: see `ck-basal cards`"),
+            (None, Some(run)) => format!("see `ck-basal show {run}`"),
+            (None, None) => "see `ck-basal list`".to_owned(),
+        };
+        format!("{}\nFlow {}, {next}", said.trim_end(), self.flow_id)
+    }
 }
 
 pub fn channels(config: &Config) -> Vec<Channel> {
@@ -108,11 +124,7 @@ impl Channel {
             Format::Json => {
                 ("application/json", note.item.as_ref().unwrap_or(&whole).text().replace('\n', " "))
             }
-            Format::Text => {
-                let body = escape_lines(&note.body);
-                let text = format!("{}\n{body}", escape(&note.title));
-                ("text/plain; charset=utf-8", text.trim_end().to_owned())
-            }
+            Format::Text => ("text/plain; charset=utf-8", note.text()),
         };
         match &self.target {
             Target::Url { url, secret } => {

@@ -6,7 +6,9 @@ use basal_runtime::Mode;
 use basal_runtime::ops::NoParams;
 use basal_runtime::ops::cards::{AnswerParams, CardView};
 use basal_runtime::ops::events::EmitParams;
-use basal_runtime::ops::flows::{KeyParams, NextParams, PrefixParams, SwitchParams, Switched};
+use basal_runtime::ops::flows::{
+    FlowState, KeyParams, NextParams, PrefixParams, SwitchParams, Switched,
+};
 use basal_runtime::ops::upkeep::{FlowHealth, Health};
 use clap::{ArgGroup, Subcommand};
 
@@ -145,6 +147,9 @@ async fn switch(
     reason: Option<String>,
 ) -> Result<Report, Failure> {
     let switched: Switched = client.op(op, &SwitchParams { flow_id, reason }).await?;
+    if op == "flow.enable" && switched.state == FlowState::Unapproved {
+        say("It starts no run until you `ck-basal install` and approve a version.");
+    }
     let verb = if switched.changed { "is now" } else { "was already" };
     Ok(Report::new(
         &switched,

@@ -48,7 +48,11 @@ pub async fn rerun(client: &Client, run_id: String, yes: bool) -> Result<Report,
 
 pub async fn cancel(client: &Client, run_id: String) -> Result<Report, Failure> {
     let run: RunView = client.op("run.cancel", &RunParams { run_id }).await?;
-    let note = if run.state.has_ended() { "" } else { "It ends once its effects have settled.\n" };
+    let note = match run.state {
+        RunState::Cancelled => "",
+        state if state.has_ended() => "It had already ended, so nothing was cancelled.\n",
+        _ => "It ends once its effects have settled.\n",
+    };
     Ok(Report::new(&run, format!("{}{note}", show::ending(&run))))
 }
 

@@ -62,7 +62,14 @@ pub fn flows(flows: &[FlowView]) -> String {
         ]
     };
     let head = ["FLOW", "STATE", "APPROVED", "PENDING", "NEXT DUE", "LAST RUN"];
-    table(head, flows.iter().map(row).collect(), "No flows. `ck-basal install DIR` adds one.")
+    let mut text =
+        table(head, flows.iter().map(row).collect(), "No flows. `ck-basal install DIR` adds one.");
+    for flow in flows {
+        if let Some(reason) = flow.disabled.as_ref().and_then(|it| it.reason.as_ref()) {
+            let _ = write!(text, "\n{} is disabled: {}", flow.flow_id, escape(reason));
+        }
+    }
+    text
 }
 
 pub fn runs(runs: &[RunView]) -> String {

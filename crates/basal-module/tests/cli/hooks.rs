@@ -101,6 +101,8 @@ fn a_notification_is_repeated_until_it_is_taken_and_holds_up_no_other_channel() 
     let daemon = place.serve();
     let held = stuck.expect("/stuck");
     assert!(held.body.contains("broken") && !held.body.contains('\x1b'), "{}", held.body);
+    let source = format!("\nFlow test, see `ck-basal show {}`", text(&run["run_id"]));
+    assert!(held.body.ends_with(&source), "{}", held.body);
     let first = flaky.next();
     assert_eq!(first.header("authorization"), Some("Bearer pager-token"));
     let note: Value = serde_json::from_str(&first.body).unwrap();

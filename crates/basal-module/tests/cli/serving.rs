@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::net::TcpStream;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::json;
 
@@ -67,6 +67,35 @@ fn sigterm_lets_a_write_end_and_tells_a_waiting_caller_to_retry() {
     server.expect("/two").answer("2");
     let run = daemon.post("/v1/ops/flow.trigger", &headers, &params).ok();
     assert_eq!((&run["result"], daemon.runs("test").len()), (&json!(["1", "2"]), 1));
+}
+
+#[test]
+fn a_second_signal_cuts_the_drain_short_and_the_write_raises_a_card() {
+    let (place, server) = (Place::new(), Server::start());
+    place.approved("test", server.grant(json!({})), &server.script("await post('/one');"));
+    let daemon = place.serve();
+    daemon.op("flow.trigger", json!({"flow_id": "test"}));
+    let _unanswered = server.expect("/one");
+    daemon.terminate();
+    eventually("the drain", || place.log().contains("stopping once").then_some(()));
+    let hurried = Instant::now();
+    daemon.terminate();
+    assert_eq!(daemon.exit_status(), Some(0));
+    assert!(hurried.elapsed() < Duration::from_secs(15));
+    assert_eq!(place.call(&["cards"]).ok()[0]["options"][0], "applied");
+}
+
+#[test]
+fn a_trigger_past_the_rate_limit_gets_429_and_is_counted() {
+    let place = Place::new();
+    place.approved("test", json!({"limits": {"runs_per_minute": 1}}), "return 1;");
+    let daemon = place.serve();
+    let trigger = || daemon.op_as(&daemon.token, "flow.trigger", json!({"flow_id": "test"}));
+    // A new minute may begin between two of them.
+    let refusal = (0..3).map(|_| trigger()).find(|answer| answer.status != 200).unwrap();
+    assert!(refusal.head.contains("retry-after"));
+    refusal.fails(429, "rate_limited");
+    assert_eq!(daemon.op("flow.health", json!({}))["flows"][0]["refused"], 1);
 }
 
 #[test]

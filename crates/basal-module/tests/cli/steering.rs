@@ -11,6 +11,7 @@ fn a_disabled_flow_starts_nothing_and_an_uninstalled_one_leaves_nothing() {
     place.approved("f", fields.clone(), "await kv.set('a/b', [trigger]);");
     assert_eq!(place.call(&["disable", "f", "--reason", "why"]).ok()["changed"], true);
     assert_eq!(place.call(&["list"]).ok()["flows"][0]["disabled"]["reason"], "why");
+    assert!(place.text(&["list"]).stdout.contains("\nf is disabled: why"));
     place.call(&["trigger", "f"]).fails(1, "flow_disabled");
     assert_eq!(place.call(&["emit", "m", "n", "--key", "k"]).ok()["runs"], json!([]));
 
@@ -21,6 +22,10 @@ fn a_disabled_flow_starts_nothing_and_an_uninstalled_one_leaves_nothing() {
     assert_ne!(place.call(&["rerun", text(&run["run_id"])]).ok()["run_id"], run["run_id"]);
     assert_eq!(place.call(&["kv", "get", "f", "a/b"]).ok(), json!([1]));
 
+    assert!(place.text(&["cancel", text(&run["run_id"])]).stdout.contains("had already ended"));
+
+    place.call(&["revoke", "f"]).ok();
+    assert!(place.text(&["enable", "f"]).stderr.contains("starts no run until"));
     place.call(&["uninstall", "f"]).ok();
     assert_eq!(
         (place.call(&["list"]).ok()["flows"].clone(), place.show(&run)["flow_id"].clone()),

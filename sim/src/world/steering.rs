@@ -86,7 +86,8 @@ pub async fn wind_down(plan: &Plan) {
     let ids: BTreeSet<&str> = plan.flows.iter().map(|flow| flow.id.as_str()).collect();
     for id in ids {
         let last = Flow { version: LAST_VERSION, ..Flow::new(id, Vec::new()) };
-        deploy(Some(last.install_params(PLACES))).await;
+        // A worker's fault can make the check of a script fail.
+        while deploy(Some(last.install_params(PLACES))).await.is_none() && !with(|it| it.halted) {}
         switch("flow.enable", id).await;
     }
 }

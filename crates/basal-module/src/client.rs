@@ -75,6 +75,11 @@ impl Client {
         self.holder.borrow().is_some()
     }
 
+    /// Begins nothing new from now on, if this process holds the store.
+    pub fn drain(&self, within_ms: u64) {
+        self.holder.borrow().iter().for_each(|holder| holder.handle.drain(within_ms));
+    }
+
     /// Lets go of the store if this process holds it.
     pub async fn close(&self, within_ms: u64) -> Result<(), Failure> {
         match self.holder.take() {

@@ -93,7 +93,7 @@ impl Core {
             Some(Failure::new("backlog_full", message))
         } else if pressure != Pressure::Within && source == Source::Hand {
             let message = format!(
-                "{id} has had its {limit} runs in this minute; wait, or raise \
+                "{id} is at its limit of {limit} a minute; wait, or raise \
                  `limits.runs_per_minute` in the manifest"
             );
             Some(Failure::new("rate_limited", message))

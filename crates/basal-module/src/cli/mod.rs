@@ -106,6 +106,8 @@ async fn run(Args { home, json, verb }: Args) -> Exit {
         report = perform(&client, verb) => (report, FINISH_WITHIN_MS),
         failure = interrupted() => (Err(failure), INTERRUPT_WITHIN_MS),
     };
+    // Before the answer is out, so that nothing new is sent once the user has read it.
+    client.drain(within_ms);
     let exit = print(report.unwrap_or_else(Report::of_failure), json).await;
     let closed = tokio::select! {
         closed = client.close(within_ms) => closed,

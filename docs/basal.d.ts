@@ -27,6 +27,10 @@ declare const net: {
   fetch: (url: string | URL, options?: { method?: string; headers?: Record<string, string>; body?: unknown; timeout?: number | string; retry?: number | boolean; secret?: string }) => Promise<{ status: number; headers: Record<string, string>; body: string | null; body_error?: string }>;
 };
 
+declare const ops: {
+  call: (module: string, op: string, args?: Record<string, unknown>) => Promise<any>;
+};
+
 declare const sink: {
   digest: (agent: string, item: { title: string; body: string; data?: unknown; links?: { kind: 'url'; url: string }[] }, action?: 'silent' | 'piggyback' | 'wake', options?: { replace_key?: string }) => Promise<{ disposition: string }>;
   status: (agent: string, text: string) => Promise<{ disposition: string }>;

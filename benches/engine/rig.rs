@@ -6,7 +6,7 @@ use basal_core::calls::Reply;
 use basal_core::{Failure, Json};
 use basal_module::real::{Launcher, SystemClock};
 use basal_runtime::ops::Caller;
-use basal_runtime::seams::{Committed, Event, Host, Seams, Ticket};
+use basal_runtime::seams::{Catalog, Committed, Event, Host, Seams, Ticket};
 use basal_runtime::{Driver, Handle, Mode, channel};
 use basal_store::FileDisk;
 use serde_json::{Value, json};
@@ -29,6 +29,10 @@ impl Host for Prompt {
     }
 
     fn abandon(&mut self, _: Ticket) {}
+
+    fn catalog(&mut self, _: &str) -> Catalog {
+        Box::pin(async { Ok(Vec::new()) })
+    }
 
     fn resolve_root(&mut self, path: &str) -> Result<String, Failure> {
         Ok(path.to_owned())

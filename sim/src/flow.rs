@@ -75,6 +75,8 @@ pub enum Statement {
     Fetch(Method),
     /// A fetch from the host that is down for good.
     Dead(Method),
+    /// An op of a module: a query, or a mutation of either policy. None is keyed, so PUT is denied.
+    Tool(Method),
     /// A fetch that no manifest grants.
     Forbidden,
     ReadFile,
@@ -129,6 +131,13 @@ const HELPERS: &[(&str, &str)] = &[
         r#"async (site, method, origin = "ORIGIN") => {
   const options = method == "GET" ? {} : { method, body: story() };
   see(site, (await net.fetch(`${origin}/${name(site)}`, options)).body);
+}"#,
+    ),
+    (
+        "tool",
+        r#"async (site, op) => {
+  const options = op == "GET" ? {} : { body: story() };
+  see(site, (await ops.call("tools", op, { url: `tool://tools/${name(site)}`, options })).body);
 }"#,
     ),
     ("count", r#"async (site) => see(site, await kv.set("count", (await kv.get("count")) + 1))"#),
@@ -230,6 +239,14 @@ impl Flow {
         if script.contains("await ask(") {
             manifest["ask"] = json!(true);
         }
+        if script.contains("ops.call") {
+            let methods = [Method::Get, Method::Post, Method::Patch].into_iter();
+            let grants = methods.filter(|it| self.withheld != Some(*it)).map(|method| {
+                let policy = if method == Method::Patch { "reject" } else { "reconcile" };
+                json!({ "module": "tools", "op": method.to_string(), "on_unknown": policy })
+            });
+            manifest["ops"] = grants.collect();
+        }
         if script.contains("await fs.") {
             manifest["fs"] = json!({ "read": [places.folder], "write": [places.folder] });
         }
@@ -265,6 +282,7 @@ impl Writer {
             Statement::Dead(method) => {
                 self.line(&format!("await send({site}, \"{method}\", \"DEAD\");"));
             }
+            Statement::Tool(method) => self.line(&format!("await tool({site}, \"{method}\");")),
             Statement::Forbidden => self.line(&format!("await send({site}, \"DELETE\");")),
             Statement::ReadFile => self.line(&format!("await read({site});")),
             Statement::WriteFile => self.line(&format!("await write({site});")),

@@ -217,13 +217,19 @@ fn common_statements() -> Vec<Statement> {
     use Statement::*;
     let sleeps = [Sleep(0), Sleep(8), Sleep(1_000), Sleep(20_000)];
     let others = [ReadFile, WriteFile, Count, Reset, Claim, Digest, Status, Log, Stamp];
-    METHODS.iter().copied().map(Fetch).chain(sleeps).chain(others).collect()
+    let tools = [Tool(Method::Get), Tool(Method::Post), Tool(Method::Patch)];
+    METHODS.iter().copied().map(Fetch).chain(tools).chain(sleeps).chain(others).collect()
 }
 
 /// Those that end a run early, or take long.
 fn rare_statements() -> Vec<Statement> {
     use Statement::*;
-    METHODS.iter().copied().map(Dead).chain([Forbidden, Throw, Spin, Hoard]).collect()
+    METHODS
+        .iter()
+        .copied()
+        .map(Dead)
+        .chain([Forbidden, Tool(Method::Put), Throw, Spin, Hoard])
+        .collect()
 }
 
 pub(crate) fn statement_kinds() -> impl Strategy<Value = Vec<Statement>> {

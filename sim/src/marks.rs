@@ -71,6 +71,7 @@ pub(crate) const MARKS: &[Mark] = &[
         let mut renamed = BTreeSet::new();
         sends(facts).any(|it| it.method == "fs.write" && !renamed.insert(&it.target))
     }),
+    ("op_unknown", |facts| call(facts, |it| it.op == "tools/POST" && it.state == "unknown")),
     ("key_expired", |facts| call(facts, |it| says(it, "key may have expired"))),
     ("verdict_applied", |facts| verdict(facts, "applied")),
     ("verdict_not_applied", |facts| verdict(facts, "not_applied")),

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::calls::{DigestAction, Grants};
+use crate::calls::{Class, DigestAction, Grants};
 use crate::duration;
 use crate::manifest::{Limits, Manifest, NetGrant, Reach, Root, Severity, Trigger, is_read};
 use crate::text::{escape, escape_lines};
@@ -101,6 +101,22 @@ fn permissions(Grants { manifest, binding }: &Grants) -> Vec<Permission> {
         let (name, methods, target) = (&grant.name, grant.methods.join(", "), &grant.target);
         allow(format!("have your secret {name} added to {methods} under {target}"), None);
     }
+    for (grant, tool) in manifest.ops.iter().zip(&binding.ops) {
+        let name = format!("{}/{}", tool.module, escape(&tool.op));
+        match tool.class {
+            Class::Query => allow(format!("call {name}, a query that only reads"), None),
+            class => {
+                let (is_keyed, kind) = (
+                    class == Class::Keyed,
+                    if class == Class::Keyed { "keyed" } else { "a mutation" },
+                );
+                allow(
+                    format!("call {name}, which changes things ({kind})"),
+                    Some(after_crash(is_keyed, grant.reject_unknown)),
+                );
+            }
+        }
+    }
     for grant in &manifest.digests {
         let effect = match grant.digest_max {
             DigestAction::Silent => "silently",
@@ -143,11 +159,15 @@ fn resend(grant: &NetGrant) -> Option<&'static str> {
     if grant.methods.iter().all(|method| is_read(method)) {
         return None;
     }
-    Some(match (&grant.idempotency_header, grant.reject_unknown) {
-        (Some(_), _) => "a write is sent again with the same key, which the server must honour",
-        (None, true) => "a write is never sent again; the script is told that it is in doubt",
-        (None, false) => "a write is never sent again; the run stops until you settle it",
-    })
+    Some(after_crash(grant.idempotency_header.is_some(), grant.reject_unknown))
+}
+
+fn after_crash(is_keyed: bool, reject_unknown: bool) -> &'static str {
+    match (is_keyed, reject_unknown) {
+        (true, _) => "a write is sent again with the same key, which the server must honour",
+        (false, true) => "a write is never sent again; the script is told that it is in doubt",
+        (false, false) => "a write is never sent again; the run stops until you settle it",
+    }
 }
 
 fn raised_limits(manifest: &Manifest) -> Vec<String> {
@@ -202,11 +222,17 @@ fn warnings(Grants { manifest, binding }: &Grants) -> Vec<Warning> {
             );
         }
     }
-    let reads_private_data = !binding.fs_read.is_empty() || !binding.git_read.is_empty();
+    let reads_private_data =
+        !binding.fs_read.is_empty() || !binding.git_read.is_empty() || !binding.ops.is_empty();
     for grant in manifest.net.iter().filter(|_| reads_private_data) {
         // Even a GET carries data out, in its URL.
         let detail = format!("what it reads on this machine, it can send to {}", grant.origin);
         warn("data_can_leave", detail);
+    }
+    for tool in binding.ops.iter().filter(|tool| tool.class != Class::Query) {
+        if manifest.trigger.subscriptions().iter().any(|it| it.filter.module == tool.module) {
+            warn("may_loop", format!("it changes {}, whose events start it", tool.module));
+        }
     }
     for root in binding.fs_read.iter().chain(&binding.fs_write) {
         let holds_home = binding.home.as_ref().is_some_and(|home| root.below(home).is_some());

@@ -1,4 +1,4 @@
-//! Host adapters: files, git and the network.
+//! Host adapters: files, git, the network and MCP servers.
 //!
 //! The core has already checked each request against the manifest. What is left to check here is
 //! what only the world can tell: where a link leads, and which address a name has.
@@ -7,6 +7,7 @@ mod failed_writes;
 mod fs;
 mod git;
 mod git_dir;
+mod mcp;
 mod net;
 mod paths;
 mod secrets;
@@ -19,6 +20,7 @@ use basal_core::calls::{Dispatch, Reply, Request};
 use basal_core::{Failure, Json, Outcome, duration};
 use serde::Serialize;
 
+pub use mcp::{ModuleConfig, Modules, Transport};
 pub use net::{Network, SystemNetwork};
 pub use paths::resolve_root;
 pub use secrets::{Placement, Secret, Secrets};
@@ -31,10 +33,11 @@ pub struct Protected {
     pub listeners: Vec<SocketAddr>,
 }
 
-/// Performs `fs.*`, `git.*` and `net.fetch`. It makes one try; retrying is for the core.
+/// Performs `fs.*`, `git.*`, `net.fetch` and `ops.call`. It makes one try; retrying is for the core.
 pub struct Builtins<N = SystemNetwork> {
     guard: Arc<paths::Guard>,
     files: fs::Files,
+    pub modules: Modules,
     client: net::Client<N>,
 }
 
@@ -51,6 +54,7 @@ impl<N: Network> Builtins<N> {
         Builtins {
             files: fs::Files::new(guard.clone(), failed_writes),
             client: net::Client::new(network, protected.listeners),
+            modules: Modules::default(),
             guard,
         }
     }
@@ -68,6 +72,7 @@ impl<N: Network> Builtins<N> {
             Request::Git(request) => {
                 Reply::Done(git::perform(&self.guard, request, dispatch.timeout_ms).await)
             }
+            Request::Op(call) => self.modules.perform(call, &dispatch).await,
             Request::Fetch(request) => self.client.perform(request, &dispatch).await,
         }
     }

@@ -16,7 +16,7 @@ use url::Url;
 use crate::home::{CONFIG, Home};
 use crate::io_failure;
 
-const UNSUPPORTED: &[&str] = &["mcp_config", "modules", "models", "events", "packs"];
+const UNSUPPORTED: &[&str] = &["models", "events", "packs"];
 const UNSUPPORTED_OF_AGENT: &[&str] = &["read", "allow", "ask", "deny", "elicit"];
 
 #[derive(Debug, Default, Deserialize)]
@@ -30,6 +30,8 @@ pub struct Config {
     pub notify: Vec<Notify>,
     pub hooks: BTreeMap<Name, Hook>,
     pub agents: BTreeMap<Name, Agent>,
+    pub modules: BTreeMap<Name, crate::modules::Module>,
+    pub mcp_config: Option<String>,
 }
 
 /// Safe in a path, a URL and a file's name.

@@ -78,7 +78,7 @@ impl Daemon {
         // Each listener gets a share, so that no flood of connections takes a file from the store.
         let max_connections = raise_file_limit() as usize / 2 / listeners.len();
         let builtins =
-            real::builtins(home.path(), listeners.clone()).map_err(io_failure("start"))?;
+            real::builtins(home.path(), &config, listeners.clone()).map_err(io_failure("start"))?;
         let holder = Holder::start(home, lock, Mode::Serve, &config, listeners)?;
         let (handle, builtins) = (&holder.handle, Arc::new(builtins));
 

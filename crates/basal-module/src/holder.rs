@@ -67,7 +67,7 @@ fn open(
     listeners: Vec<SocketAddr>,
 ) -> Result<(Handle, Driver), Failure> {
     let (handle, inputs) = channel();
-    let seams = real::seams(&handle, disk, home.path(), listeners);
+    let seams = real::seams(&handle, disk, home.path(), config, listeners);
     let node = config.node.clone().map(|name| name.0);
     let settings = Settings { mode, node, keep_runs_ms: config.retention.ms };
     let driver = Driver::open(seams.map_err(io_failure("start"))?, inputs, settings)?;

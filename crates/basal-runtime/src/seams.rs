@@ -4,9 +4,11 @@
 //! [`Handle`](crate::Handle) that the seam was made with.
 
 use std::io;
+use std::pin::Pin;
 use std::time::Duration;
 
 use basal_core::calls::{Class, Dispatch, Reply};
+use basal_core::manifest::Tool;
 use basal_core::{CallId, Failure};
 pub use basal_store::Disk;
 use basal_store::{Commit, Durability};
@@ -65,7 +67,11 @@ pub trait Host {
     fn abandon(&mut self, ticket: Ticket);
     /// The real path of a root that a manifest names.
     fn resolve_root(&mut self, path: &str) -> Result<String, Failure>;
+    /// A module's ops. An op waits for them, and the driver does not.
+    fn catalog(&mut self, module: &str) -> Catalog;
 }
+
+pub type Catalog = Pin<Box<dyn Future<Output = Result<Vec<Tool>, Failure>> + Send>>;
 
 /// Names one try of a call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

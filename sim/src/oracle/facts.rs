@@ -218,6 +218,11 @@ impl<'a> Facts<'a> {
             let granted = manifest["fs"][field].as_array()?.iter().any(holds);
             return granted.then_some(Grant { class, rejects_unknown: false });
         }
+        if request.target.starts_with("tool://") {
+            let grant = manifest["ops"].as_array()?.iter().find(|it| it["op"] == request.method)?;
+            let class = if request.is_read() { Class::Query } else { Class::Mutation };
+            return Some(Grant { class, rejects_unknown: grant["on_unknown"] == "reject" });
+        }
         let allows = |grant: &&Value| {
             let methods = grant["methods"].as_array();
             holds(&grant["origin"])
@@ -241,7 +246,7 @@ impl<'a> Facts<'a> {
 pub fn request_of(call: &Call) -> Option<Request> {
     let method = match call.op.as_str() {
         "net.fetch" => call.args["options"]["method"].as_str().unwrap_or("GET"),
-        op => op,
+        op => op.strip_prefix("tools/").unwrap_or(op),
     };
     let target = call.target()?.to_owned();
     Some(Request { method: method.to_owned(), target, key: None, body: String::new() })

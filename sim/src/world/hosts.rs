@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use basal_core::calls::{self, Dispatch, FsOp, Reply};
+use basal_core::manifest::Tool;
 use basal_core::{Failure, Json};
-use basal_runtime::seams::{Committed, Event, Host, Ticket};
+use basal_runtime::seams::{Catalog, Committed, Event, Host, Ticket};
 use serde_json::json;
 
 use super::operator::PLACES;
 use super::{LifeId, Strike, World, probe, with};
-use crate::history::{self, Observation, Request};
+use crate::history::{self, Observation, Request, body_of, target_of};
 use crate::witness::Witness;
 use crate::{Fault, Point};
 
@@ -65,6 +66,13 @@ impl Host for SimHost {
         });
     }
 
+    fn catalog(&mut self, module: &str) -> Catalog {
+        let (query, mutation) = (calls::Class::Query, calls::Class::Mutation);
+        let ops = [("GET", query), ("POST", mutation), ("PUT", mutation), ("PATCH", mutation)];
+        let tools = ops.map(|(op, class)| Tool { module: module.into(), op: op.into(), class });
+        Box::pin(async { Ok(tools.into()) })
+    }
+
     fn resolve_root(&mut self, path: &str) -> Result<String, Failure> {
         Ok(path.to_owned())
     }
@@ -85,6 +93,16 @@ fn request_of(dispatch: &Dispatch) -> Request {
             }
             _ => ("fs.read", fs.path.as_str(), None, None),
         },
+        calls::Request::Op(call) => {
+            let args = call.args.read().expect("an argument is JSON");
+            let (target, body) = (target_of(&args).unwrap_or_default(), body_of(&args));
+            return Request {
+                method: call.op.clone(),
+                target: target.into(),
+                key: None,
+                body: body.into(),
+            };
+        }
         // No flow is granted it, so the oracle will object.
         _ => ("other", "", key, None),
     };

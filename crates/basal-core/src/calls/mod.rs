@@ -5,6 +5,7 @@ mod fetch;
 mod files;
 mod git;
 mod local;
+mod ops;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -18,6 +19,7 @@ pub use declarations::declarations;
 pub use fetch::{Fetch, net_grant};
 pub use files::{Fs, FsOp};
 pub use git::{Git, GitOp};
+pub use ops::OpCall;
 pub use table::{HostCall, TABLE};
 pub use waits::{Notice, Question};
 
@@ -38,6 +40,9 @@ pub struct Grants {
 
 /// Checks one call's arguments and its grant. The same inputs always give the same answer.
 pub fn authorize(grants: &Grants, op: &str, args: &Json) -> Result<Action, Failure> {
+    if let Some((module, op)) = op.split_once('/') {
+        return ops::check(grants, module, op, args);
+    }
     let Some(call) = TABLE.iter().find(|call| call.name == op) else {
         let near = nearest(op, TABLE.iter().map(|call| call.name)).unwrap_or_default();
         let op = excerpt(op);
@@ -176,6 +181,7 @@ pub enum Request {
     Fs(Arc<Fs>),
     Git(Arc<Git>),
     Fetch(Arc<Fetch>),
+    Op(Arc<OpCall>),
 }
 
 /// One try of a remote call.

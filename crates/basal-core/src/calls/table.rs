@@ -1,6 +1,6 @@
 //! Every call that a script can make to the parent.
 
-use super::{Action, Class, Grants, fetch, files, git, local, waits};
+use super::{Action, Class, Grants, fetch, files, git, local, ops, waits};
 use crate::Failure;
 use crate::shape::Object;
 
@@ -140,6 +140,14 @@ pub const TABLE: &[HostCall] = &[
                     secret?: string }) => Promise<{ status: number; headers: Record<string, \
                     string>; body: string | null; body_error?: string }>",
         check: fetch::fetch,
+    },
+    HostCall {
+        name: "ops.call",
+        params: &["module", "op", "args"],
+        classes: &[Class::Query, Class::Keyed, Class::Mutation],
+        grant: Some("ops"),
+        signature: "(module: string, op: string, args?: Record<string, unknown>) => Promise<any>",
+        check: ops::call,
     },
     HostCall {
         name: "sink.digest",

@@ -8,7 +8,22 @@ fn grants(fields: Value) -> Grants {
     manifest.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
     let manifest = Manifest::parse(&manifest.to_string()).unwrap();
     let resolve = |path: &str| Ok(path.replace("~/", "/home/me").replace("/w/link", "/real"));
-    Grants { binding: manifest.bind(Some("/w"), resolve).unwrap(), manifest }
+    let ops = manifest.bind_ops(&catalog(), false).unwrap();
+    Grants { binding: Binding { ops, ..manifest.bind(Some("/w"), resolve).unwrap() }, manifest }
+}
+
+fn catalog() -> Vec<crate::manifest::Tool> {
+    let all = [
+        ("m", "look", Class::Query),
+        ("m", "pay", Class::Mutation),
+        ("other", "pay", Class::Keyed),
+    ];
+    all.map(|(module, op, class)| crate::manifest::Tool {
+        module: module.into(),
+        op: op.into(),
+        class,
+    })
+    .into()
 }
 
 fn wide() -> Grants {
@@ -16,6 +31,7 @@ fn wide() -> Grants {
         "sinks": [{"agent": "me", "digest_max": "piggyback"}, {"agent": "b", "digest_max": "wake"},
                   {"kind": "notice", "severity_max": "info"}],
         "status": ["me"], "facts": {"targets": ["me"]}, "ask": true,
+        "ops": [{"module": "m", "op": "look"}, {"module": "m", "op": "pay", "on_unknown": "reject"}],
         "waits": [{"module": "m", "name": "n"}],
         "fs": {"read": ["./", "./link", "~/notes"], "write": ["./out"]},
         "git": {"read": ["./link"]},
@@ -65,7 +81,7 @@ fn every_call_has_its_class_and_is_denied_without_its_grant() {
         "key": "k", "value": null, "dir": "/w", "text": "t", "repo": "/real", "ref": "a",
         "rev": "a", "from": "a", "to": "b", "url": "https://a.example", "agent": "me",
         "item": {"title": "t", "body": "b"}, "duration": 1, "path": "out/a",
-        "question": {"title": "t", "options": ["a"]},
+        "question": {"title": "t", "options": ["a"]}, "module": "m", "op": "look",
     });
     for entry in TABLE {
         let mut args = values.as_object().unwrap().clone();
@@ -167,6 +183,43 @@ fn an_audience_says_whom_the_script_may_name() {
         allowed(json!({"kind": "agent", "id": "ann"}), "bob"),
         [[true, true, false], [false, false, true], [false; 3]]
     );
+}
+
+#[test]
+fn an_op_is_called_only_as_it_was_granted_and_classed() {
+    let policy = |op| Some(remote(op, json!({}))).map(|it| (it.class, it.reject_unknown));
+    assert_eq!(
+        ["m/look", "m/pay"].map(policy),
+        [Some((Class::Query, false)), Some((Class::Mutation, true))]
+    );
+    for op in ["other/pay", "m/other", "other/look"] {
+        assert_eq!(call(op, json!({})).unwrap_err().code, "denied");
+    }
+    guard("m/look", |args| args, json!({"a": 1}), vec![json!([]), json!(1)], INVALID);
+}
+
+#[test]
+fn an_install_refuses_an_unknown_op_a_shell_and_a_loop() {
+    let bound = |module: &str, op: &str, allows_loop| {
+        let manifest = json!({
+            "id": "a", "version": 1, "purpose": "p", "ops": [{"module": module, "op": op}],
+            "trigger": {"events": [{"module": "m", "name": "n", "version": 1}]},
+        });
+        let manifest = Manifest::parse(&manifest.to_string()).map_err(|it| it.to_string())?;
+        manifest.bind_ops(&catalog(), allows_loop).map(|ops| ops[0].class).map_err(|it| it.message)
+    };
+    assert_eq!(
+        [bound("m", "look", false), bound("other", "pay", false), bound("m", "pay", true)],
+        [Class::Query, Class::Keyed, Class::Mutation].map(Ok)
+    );
+    for (op, cause) in [
+        ("pay", "--loop-override"),
+        ("lok", "nearest is `look`"),
+        ("bash", "a shell"),
+        ("os.Run-Command", "a shell"),
+    ] {
+        assert!(bound("m", op, false).unwrap_err().contains(cause), "{op}");
+    }
 }
 
 #[test]
@@ -377,6 +430,9 @@ May       - read files in /w
           - send GET, PUT to https://b.example
             after a crash, a write is sent again with the same key, which the server must honour
           - send DELETE to http://127.0.0.1:81
+            after a crash, a write is never sent again; the script is told that it is in doubt
+          - call m/look, a query that only reads
+          - call m/pay, which changes things (a mutation)
             after a crash, a write is never sent again; the script is told that it is in doubt
           - put items in the inbox of agent me for its next turn, without waking it
           - put items in the inbox of agent b and wake it

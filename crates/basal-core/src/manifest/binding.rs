@@ -1,4 +1,4 @@
-//! What approval binds beside the code hash: where the manifest's paths really lead.
+//! What approval binds beside the code hash: where the manifest's paths really lead, and its ops' classes.
 
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +15,8 @@ pub struct Binding {
     pub start: Option<String>,
     /// Where `~/` paths start. Only a manifest with a `~/` grant has one.
     pub home: Option<String>,
+    /// Each granted op, with its class.
+    pub ops: Vec<super::Tool>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

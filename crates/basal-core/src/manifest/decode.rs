@@ -25,6 +25,7 @@ const FIELDS: &[&str] = &[
     "concurrency",
     "deadline",
     "limits",
+    "ops",
     "audience",
     "facts",
     "state_epoch",
@@ -40,7 +41,6 @@ const UNSUPPORTED: &[&str] = &[
     "for_target",
     "max_targets",
     "private_content_providers",
-    "ops",
     "llm",
     "model_cost_usd",
     "params",
@@ -74,6 +74,7 @@ pub(super) fn manifest(node: Node) -> Result<Manifest, Problem> {
         facts: fields.optional("facts", |node| agents::facts(node, audience))?.unwrap_or_default(),
         waits: fields.list("waits", trigger::wait)?,
         ask: fields.optional("ask", Node::boolean)?.unwrap_or(false),
+        ops: super::ops::grants(&fields)?,
         state_epoch: fields
             .optional("state_epoch", |node| node.integer(1..=u32::MAX))?
             .unwrap_or(1),

@@ -5,6 +5,7 @@ mod binding;
 mod decode;
 mod error;
 mod net;
+mod ops;
 mod secrets;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ pub use binding::{Binding, Root};
 pub use error::ManifestError;
 pub use net::{NetGrant, Reach, is_read, is_reserved_header};
 pub(crate) use net::{header_name, method};
+pub use ops::{OpGrant, Tool};
 pub use secrets::{SECRET_NAME_RULE, SecretGrant, is_secret_name};
 pub(crate) use trigger::filter;
 pub use trigger::{Subscription, Trigger};
@@ -42,6 +44,7 @@ pub struct Manifest {
     /// Events that a run may wait for.
     pub waits: Vec<Filter>,
     pub ask: bool,
+    pub ops: Vec<OpGrant>,
     pub state_epoch: u32,
     /// The node that runs it.
     pub placement: Option<String>,

@@ -102,12 +102,7 @@ impl<N: Network> Connector<N> {
     async fn tls(&self) -> &TlsConnector {
         let build = async || {
             let network = self.network.clone();
-            #[allow(
-                deprecated,
-                reason = "ring lacks post-quantum keys, but is small and quick to build"
-            )]
-            let provider = crypto::ring::default_provider();
-            let config = ClientConfig::builder_with_provider(provider.into())
+            let config = ClientConfig::builder_with_provider(crypto().into())
                 .with_safe_default_protocol_versions()
                 .expect("ring supports the default versions")
                 .with_root_certificates(blocking(move || network.authorities()).await)
@@ -127,4 +122,9 @@ async fn handshake(
         .map_err(|error| Fault::Unsent(net_failed(&grant.origin, &error)))?;
     let task = tokio::spawn(driver).abort_handle();
     Ok(Connection { origin: grant.origin.clone(), reach: grant.reach, sender, proven: false, task })
+}
+
+#[allow(deprecated, reason = "ring lacks post-quantum keys, but is small and quick to build")]
+pub(crate) fn crypto() -> crypto::CryptoProvider {
+    crypto::ring::default_provider()
 }

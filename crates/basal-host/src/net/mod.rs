@@ -21,6 +21,7 @@ use hyper::{Request, Response};
 use tokio::time::{Instant, timeout_at};
 use url::{Position, Url};
 
+pub(crate) use connect::crypto;
 pub use network::{Network, SystemNetwork};
 
 use crate::{Secrets, timed_out};

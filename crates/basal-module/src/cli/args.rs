@@ -107,6 +107,9 @@ pub struct Install {
     /// If the version number is taken, write the next one into the manifest
     #[arg(long)]
     pub bump: bool,
+    /// Allow an op that changes a module whose events start this flow
+    #[arg(long)]
+    pub loop_override: bool,
 }
 
 #[derive(Debug, clap::Args)]

@@ -13,7 +13,9 @@ use super::{Exit, Report, args, say, show};
 use crate::client::Client;
 
 pub async fn check(client: &Client, dir: &Path) -> Result<Report, Failure> {
-    let folder = Folder::read(dir)?;
+    let mut folder = Folder::read(dir)?;
+    // A loop is for the operator to allow at install. Here it is a warning.
+    folder.params.loop_override = true;
     client.use_scratch()?;
     let InstallView { flow_id, version, code_hash, warnings, .. } =
         client.op("flow.install", &folder.params).await?;
@@ -99,6 +101,7 @@ async fn submit(
 ) -> Result<InstallView, Failure> {
     let mut folder = Folder::read(&args.dir)?;
     (folder.params.bump, folder.params.ask_again) = (args.bump, ask_again);
+    folder.params.loop_override = args.loop_override;
     let installed: InstallView = client.op("flow.install", &folder.params).await?;
     if let Some(text) = &installed.manifest {
         folder.write_manifest(text)?;

@@ -102,7 +102,13 @@ fn explore(seed: u64) -> BTreeSet<(&'static str, bool)> {
         let (home, engine, reset) = server.clone();
         async move {
             let (handle, inputs) = channel();
-            let seams = crate::real::seams(&handle, Box::new(MemoryDisk), home.path(), Vec::new())?;
+            let seams = crate::real::seams(
+                &handle,
+                Box::new(MemoryDisk),
+                home.path(),
+                &Default::default(),
+                Vec::new(),
+            )?;
             tokio::task::spawn_local(Driver::open(seams, inputs, Mode::OnDemand)?.run());
             engine.replace(Some(handle.clone()));
             let closing = watch::Sender::new(());

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use basal_core::Failure;
 use basal_host::Builtins;
 use basal_runtime::Handle;
-use basal_runtime::seams::{Committed, Event, Host, Ticket};
+use basal_runtime::seams::{Catalog, Committed, Event, Host, Ticket};
 use tokio::task::{AbortHandle, JoinSet};
 
 pub struct RealHost {
@@ -43,6 +43,11 @@ impl Host for RealHost {
         if let Some(task) = self.by_ticket.remove(&ticket) {
             task.abort();
         }
+    }
+
+    fn catalog(&mut self, module: &str) -> Catalog {
+        let (builtins, module) = (self.builtins.clone(), module.to_owned());
+        Box::pin(async move { builtins.modules.catalog(&module).await })
     }
 
     fn resolve_root(&mut self, path: &str) -> Result<String, Failure> {

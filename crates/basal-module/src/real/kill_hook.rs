@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use basal_core::Failure;
 use basal_runtime::seams::{
-    Clock, Committed, Host, Pipe, Process, Processes, Seams, Ticket, WorkerId,
+    Catalog, Clock, Committed, Host, Pipe, Process, Processes, Seams, Ticket, WorkerId,
 };
 use rustix::process::{Signal, getpid, kill_process};
 
@@ -147,6 +147,10 @@ impl Host for Hooked<Box<dyn Host>> {
     fn abandon(&mut self, ticket: Ticket) {
         point("abandon");
         self.0.abandon(ticket);
+    }
+
+    fn catalog(&mut self, module: &str) -> Catalog {
+        self.0.catalog(module)
     }
 
     fn resolve_root(&mut self, path: &str) -> Result<String, Failure> {

@@ -10,35 +10,46 @@ use std::io;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
-use basal_host::{Builtins, Protected, Secrets};
+use basal_host::{Builtins, Modules, Protected, Secrets};
 use basal_runtime::Handle;
 use basal_runtime::seams::{Disk, Seams};
 pub use clock::{SystemClock, random_hex};
 pub use host::RealHost;
 pub use process::Launcher;
 
+use crate::config::Config;
+use crate::modules;
+
 /// The seams of the shipped program, over the given disk. No call will reach `home` or `listeners`.
-pub fn seams(
+pub(crate) fn seams(
     handle: &Handle,
     disk: Box<dyn Disk>,
     home: &Path,
+    config: &Config,
     listeners: Vec<SocketAddr>,
 ) -> io::Result<Seams> {
+    let mut builtins = builtins(home, config, listeners)?;
+    builtins.modules = Modules::new(modules::all(config, home));
     let seams = Seams {
         clock: Box::new(SystemClock::new(handle)?),
         disk,
         processes: Box::new(Launcher::new(handle, worker()?)),
-        host: Box::new(RealHost::new(handle, builtins(home, listeners)?)),
+        host: Box::new(RealHost::new(handle, builtins)),
     };
     #[cfg(feature = "rig-kill-hook")]
     let seams = kill_hook::wrap(seams)?;
     Ok(seams)
 }
 
-pub fn builtins(home: &Path, listeners: Vec<SocketAddr>) -> io::Result<Builtins> {
+pub(crate) fn builtins(
+    home: &Path,
+    config: &Config,
+    listeners: Vec<SocketAddr>,
+) -> io::Result<Builtins> {
     let mut paths = vec![home.to_owned(), std::env::current_exe()?, worker()?];
     // The config may be a link into a folder that a flow could be granted.
     paths.extend(home.join(crate::home::CONFIG).canonicalize());
+    paths.extend(modules::shared_file(config, home));
     let builtins = Builtins::new(Protected { paths, listeners }, home.join("failed-writes"));
     Ok(builtins.with_secrets(Secrets::of_home(home)))
 }

@@ -122,7 +122,8 @@ fn a_mistake_in_the_config_is_refused_with_its_line() {
     for (config, line, cause) in [
         ("node = 'a'\nnoed = 1", 2, "`noed`"),
         ("\r\n\r\nretention = 'a week'", 3, "duration"),
-        ("\n[modules.files]\ncommand = 'x'", 2, "`modules` is not supported"),
+        ("\n[events]\nnats = 'x'", 2, "`events` is not supported"),
+        ("\n[modules.files]\nargs = ['x']", 2, "a module has `command`"),
         ("[agents.ops]\nallow = []", 2, "`allow` is not supported"),
         ("[agents.ops]\non_wake = []", 2, "starts with a program"),
         ("[[notify]]\non = ['card']", 1, "exactly one of"),

@@ -1,8 +1,10 @@
 //! Installing a version, and deciding its card.
 
+use std::collections::BTreeSet;
+
 use basal_core::calls::Grants;
 use basal_core::card::{Approval, Warning};
-use basal_core::manifest::{Manifest, is_agent_name};
+use basal_core::manifest::{Binding, Manifest, is_agent_name};
 use basal_core::{Code, Failure, Flow, Install, InstallState, Json, Submission, code_hash};
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +29,9 @@ pub struct InstallParams {
     /// Raise a new card even if exactly this was rejected.
     #[serde(default)]
     pub ask_again: bool,
+    /// Allow an op that changes a module whose events start the flow.
+    #[serde(default)]
+    pub loop_override: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -59,6 +64,12 @@ pub(super) async fn install(asker: Asker, params: InstallParams) -> Result<Insta
     let author = author(&asker.caller, &params, &manifest)?;
     asker.handle.check(asker.caller.agent().map(str::to_owned), params.script.clone()).await?;
 
+    let mut catalog = Vec::new();
+    for module in manifest.ops.iter().map(|it| it.module.clone()).collect::<BTreeSet<_>>() {
+        catalog.extend(asker.look(move |desk, _| Ok(desk.host.catalog(&module))).await?.await?);
+    }
+    let ops = manifest.bind_ops(&catalog, params.loop_override)?;
+
     // Installing the same thing twice is installing it once, so a repeated request is safe.
     asker
         .look(move |desk, _| {
@@ -70,6 +81,7 @@ pub(super) async fn install(asker: Asker, params: InstallParams) -> Result<Insta
                 return Err(Failure::new("placed_elsewhere", message));
             }
             let binding = manifest.bind(cwd.as_deref(), |path| desk.host.resolve_root(path))?;
+            let binding = Binding { ops, ..binding };
             let bumped = if bump { free_version(desk, &manifest, &script, &text)? } else { None };
             if let Some(version) = bumped {
                 (manifest.version, text) = (version, Manifest::with_version(&text, version));
@@ -116,8 +128,13 @@ fn author(
             author => Ok(author.clone()),
         };
     };
-    if params.author.as_ref().is_some_and(|author| author != agent) || params.ask_again {
-        return Err(not_permitted("only the operator may set `author` or `ask_again`"));
+    if params.author.as_ref().is_some_and(|author| author != agent)
+        || params.ask_again
+        || params.loop_override
+    {
+        return Err(not_permitted(
+            "only the operator may set `author`, `ask_again` or `loop_override`",
+        ));
     }
     if let Some(other) = manifest.named_agents().find(|named| named != agent) {
         let message = format!("{agent} may not install a flow that names the agent {other}");

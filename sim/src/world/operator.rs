@@ -93,7 +93,13 @@ async fn trigger(Trigger { flow, key, follow, repeat }: Trigger, step: usize) ->
         request.ask().await?;
     }
     while follow && matches!(run["state"].as_str(), Some("needs_reconcile" | "queued")) {
-        reconcile().await?;
+        // No verdict moves a queued run of a disabled flow, and a wait for one is answered at once.
+        if !reconcile().await? && run["state"] == "queued" {
+            let listed = ask("flow.list", json!({ "flow_ids": [run["flow_id"]] })).await?;
+            if listed["flows"][0]["state"] == "disabled" {
+                break;
+            }
+        }
         run = ask("run.wait", json!({ "run_id": run["run_id"] })).await?;
     }
     Some(())

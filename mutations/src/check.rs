@@ -84,7 +84,7 @@ impl Checker {
     }
 
     fn check(&self, check: &Check, seeds: std::ops::Range<u64>) -> anyhow::Result<Verdict> {
-        let seeds = format!("{}..{}", seeds.start, seeds.end);
+        let range = format!("{}..{}", seeds.start, seeds.end);
         // With `--workspace`, dependencies have the features of the original's builds.
         let (build, args): (&[&str], &[&str]) = match check {
             Check::Test(test) => match test.split_once(' ').unwrap_or_default() {
@@ -97,7 +97,7 @@ impl Checker {
             },
             Check::Invariant(_) => (
                 &["build", "--workspace", "--bin", "basal-sim"],
-                &["--seeds", &seeds, "--for", "1d", "--no-shrink", "--json"],
+                &["--seeds", &range, "--for", "1d", "--no-shrink", "--json"],
             ),
             Check::Rig(scenario) => (
                 &["build", "--workspace", "--bin", "basal-rig"],
@@ -120,7 +120,15 @@ impl Checker {
                 output += &printed;
             }
         }
-        Ok(judge(check, &output))
+        let verdict = judge(check, &output);
+        // One edit can break several invariants, and which comes first changes with the generator.
+        match (&verdict, first_failure(&output)) {
+            (Verdict::Invalid { .. }, Some((seed, _))) if seed + 1 < seeds.end => {
+                let later = self.check(check, seed + 1..seeds.end)?;
+                Ok(if let Verdict::Caught { .. } = later { later } else { verdict })
+            }
+            _ => Ok(verdict),
+        }
     }
 
     /// Gives what it printed, unless it took too long.
@@ -150,20 +158,23 @@ fn judge(check: &Check, output: &str) -> Verdict {
         _ if report["violations"] == 0 => Verdict::Survived,
         Check::Rig(_) if report["violations"].is_u64() => Verdict::Caught { seeds: None },
         Check::Rig(_) => invalid("the rig did not finish"),
-        Check::Invariant(expected) => {
-            let failures = report["failures"].as_object().into_iter().flatten();
-            let first = failures.filter_map(|(seed, it)| Some((seed.parse::<u64>().ok()?, it)));
-            match first.min_by_key(|(seed, _)| *seed) {
-                Some((seed, violation)) if violation["invariant"] == **expected => {
-                    Verdict::Caught { seeds: Some(seed + 1) }
-                }
-                Some((seed, violation)) => {
-                    invalid(format!("seed {seed} broke {} instead", violation["invariant"]))
-                }
-                None => invalid("the simulator did not finish"),
+        Check::Invariant(expected) => match first_failure(output) {
+            Some((seed, broken)) if broken == *expected => {
+                Verdict::Caught { seeds: Some(seed + 1) }
             }
-        }
+            Some((seed, broken)) => invalid(format!("seed {seed} broke `{broken}` instead")),
+            None => invalid("the simulator did not finish"),
+        },
     }
+}
+
+/// The lowest seed that failed in a report of the simulator's, and the invariant that it broke.
+fn first_failure(output: &str) -> Option<(u64, String)> {
+    let report: Value = serde_json::from_str(output).ok()?;
+    let failures = report["failures"].as_object()?.iter();
+    failures
+        .filter_map(|(seed, it)| Some((seed.parse().ok()?, it["invariant"].as_str()?.to_owned())))
+        .min()
 }
 
 fn invalid(why: impl Into<String>) -> Verdict {

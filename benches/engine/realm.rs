@@ -39,6 +39,7 @@ pub fn bench(criterion: &mut Criterion) {
             let start = Start {
                 activation,
                 code: 1,
+                program: None,
                 trigger: "{}",
                 params: "{}",
                 owner: "{}",

@@ -28,6 +28,9 @@ pub enum ToWorker<'a> {
     },
     /// Frees an activation's realm.
     Drop { activation: ActivationId },
+    /// In place of a `Load`: each `Start` with this `code` brings a program, which has these tools.
+    /// They are JSON such as `{"files": ["read", "write"]}`.
+    Toolbox { code: CodeId, tools: &'a str },
 }
 
 /// A function that a script calls to reach the parent.
@@ -43,6 +46,8 @@ pub struct Function {
 pub struct Start<'a> {
     pub activation: ActivationId,
     pub code: CodeId,
+    /// The source of a codemode program, if `code` names a toolbox.
+    pub program: Option<&'a str>,
     /// JSON for the global `trigger`.
     pub trigger: &'a str,
     /// JSON for the global `params`.

@@ -97,6 +97,7 @@ impl Realms {
                 self.answer(activation, stop, realm.ticks() > ticks);
             }
             ToWorker::Drop { activation } => self.retire(activation),
+            ToWorker::Toolbox { .. } => self.link.exit(),
         }
     }
 

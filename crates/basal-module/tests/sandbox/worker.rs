@@ -75,6 +75,7 @@ impl Worker {
         let start = Start {
             activation: 1,
             code: 1,
+            program: None,
             trigger: "{}",
             params: "{}",
             owner: "{}",

@@ -96,6 +96,7 @@ impl Seat {
         let start = Start {
             activation: id,
             code,
+            program: None,
             trigger: activation.trigger.text(),
             params: "{}",
             owner: owner.text(),

@@ -50,6 +50,7 @@ pub fn start(activation: u64) -> Start<'static> {
     Start {
         activation,
         code: 1,
+        program: None,
         trigger: r#"{"kind":"test"}"#,
         params: "{}",
         owner: r#"{"agent_id":"ada"}"#,

@@ -9,11 +9,13 @@ use rquickjs::{Context, Ctx, Function, Result, Value};
 
 use crate::bridge::{Bridge, OpenCall, Waiter};
 use crate::budget::Budget;
+use crate::compile::Script;
 use crate::failure::{self, Failure, Thrown};
-use crate::ffi::{self, Bytecode};
+use crate::globals::Purpose;
+use crate::globals::tools::Names;
 use crate::json::{self, Refusal};
 use crate::link::Link;
-use crate::{globals, native};
+use crate::{ffi, globals, hint, native};
 
 /// Left out: the compiler, `WeakRef` and `FinalizationRegistry`, and `performance`.
 type Intrinsics = (Date, RegExp, Json, Proxy, MapSet, TypedArrays, Promise);
@@ -30,31 +32,45 @@ pub type Stop = std::result::Result<Progress, Failure>;
 pub struct Realm {
     context: Context,
     budget: Rc<Budget>,
+    pub purpose: Purpose,
 }
 
 impl Realm {
-    pub fn new(link: &Rc<Link>, api: &[Rc<ApiFunction>]) -> std::result::Result<Self, Failure> {
+    pub fn new(
+        link: &Rc<Link>,
+        api: &[Rc<ApiFunction>],
+        purpose: Purpose,
+    ) -> std::result::Result<Self, Failure> {
         let budget = Rc::new(Budget::new(link.clone()));
         let context = ffi::metered_context::<Intrinsics>(&budget)
             .map_err(|error| Failure::new("script_error", error.to_string()))?;
         context.with(|ctx| {
             Bridge::install(&ctx, link.clone())
-                .and_then(|()| globals::install(&ctx, api))
+                .and_then(|()| globals::install(&ctx, api, purpose))
                 .map_err(|error| failure::caught(&ctx, error))
         })?;
-        Ok(Self { context, budget })
+        Ok(Self { context, budget, purpose })
     }
 
     pub fn ticks(&self) -> u64 {
         self.budget.ticks()
     }
 
-    pub fn start(&self, start: &Start, code: &Bytecode) -> Stop {
+    pub fn start(&self, start: &Start, script: &Script, toolbox: Option<Rc<Names>>) -> Stop {
         self.budget.begin(start);
         self.context.with(|ctx| {
             ffi::anchor_stack(&ctx);
-            Bridge::of(&ctx).begin(start);
-            advance(&ctx, call_script(&ctx, start, code))
+            let bridge = Bridge::of(&ctx);
+            bridge.begin(start);
+            bridge.shifts.get_or_init(|| script.shifts.clone());
+            let given = match toolbox {
+                Some(toolbox) => {
+                    bridge.toolbox.get_or_init(|| toolbox);
+                    Ok(())
+                }
+                None => give_inputs(&ctx, start),
+            };
+            self.hinted(advance(&ctx, given.and_then(|()| call_script(&ctx, script))))
         })
     }
 
@@ -64,21 +80,29 @@ impl Realm {
             let bridge = Bridge::of(&ctx);
             bridge.now.set(at);
             match bridge.take_call(position)? {
-                Some(call) => advance(&ctx, settle(&ctx, call, outcome)),
+                Some(call) => self.hinted(advance(&ctx, settle(&ctx, call, outcome))),
                 None => Ok(Progress::Idle),
             }
         })
+    }
+
+    fn hinted(&self, stop: Stop) -> Stop {
+        if self.purpose == Purpose::Program { stop.map_err(hint::add) } else { stop }
     }
 }
 
 type Outcome<'a> = std::result::Result<&'a str, Rejection<'a>>;
 
-fn call_script(ctx: &Ctx, start: &Start, code: &Bytecode) -> Result<()> {
+fn give_inputs(ctx: &Ctx, start: &Start) -> Result<()> {
     let inputs = [("trigger", start.trigger), ("params", start.params), ("self", start.owner)];
     for (name, value) in inputs {
         native::define(&ctx.globals(), name, json::decode(ctx, value)?)?;
     }
-    let promise = code.run(ctx)?.get::<Function>()?.call(())?;
+    Ok(())
+}
+
+fn call_script(ctx: &Ctx, script: &Script) -> Result<()> {
+    let promise = script.code.run(ctx)?.get::<Function>()?.call(())?;
     Bridge::of(ctx).script.get_or_init(|| promise);
     Ok(())
 }
@@ -136,7 +160,9 @@ fn advance(ctx: &Ctx, began: Result<()>) -> Stop {
 }
 
 fn returned(value: &Value) -> Stop {
-    let refusal = match json::encode(value) {
+    let is_program = Bridge::of(value.ctx()).toolbox.get().is_some();
+    let encode = if is_program { json::encode_awaited } else { json::encode };
+    let refusal = match encode(value) {
         Ok(Some(json)) => return Ok(Progress::Returned(json)),
         Ok(None) if value.is_function() || value.is_symbol() => {
             Refusal::Invalid("a function or symbol cannot be written as JSON".into())

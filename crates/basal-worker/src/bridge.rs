@@ -10,8 +10,10 @@ use rquickjs::runtime::UserDataGuard;
 use rquickjs::{Ctx, Function, Object, Promise, Result, Value};
 
 use crate::failure::{CallSite, Failure};
+use crate::globals::tools::Names;
 use crate::link::Link;
 use crate::native;
+use crate::source::Shifts;
 
 pub const MAX_NOTE_BYTES: usize = 64 << 10;
 const MAX_RUN_NOTE_BYTES: usize = 1 << 20;
@@ -27,6 +29,9 @@ pub struct Bridge<'js> {
     kept: RefCell<Vec<Value<'js>>>,
     /// The promise of the script's function.
     pub script: OnceCell<Promise<'js>>,
+    pub shifts: OnceCell<Shifts>,
+    /// Set if the script is a program.
+    pub toolbox: OnceCell<Rc<Names>>,
     /// Set when a callback fails where no promise of the script's can tell.
     pub failure: OnceCell<Failure>,
     /// The time of the last delivery, in Unix milliseconds.
@@ -93,6 +98,8 @@ impl<'js> Bridge<'js> {
             originals,
             kept: RefCell::default(),
             script: OnceCell::new(),
+            shifts: OnceCell::new(),
+            toolbox: OnceCell::new(),
             failure: OnceCell::new(),
             now: Cell::default(),
             random: RefCell::default(),

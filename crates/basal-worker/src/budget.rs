@@ -25,6 +25,8 @@ struct Limits {
     activation: ActivationId,
     cpu_ms: u64,
     memory_bytes: usize,
+    /// A program cannot raise its limits.
+    is_fixed: bool,
 }
 
 pub struct Budget {
@@ -42,7 +44,8 @@ impl Budget {
 
     pub fn begin(&self, start: &Start) {
         let memory_bytes = usize::try_from(start.memory_bytes).unwrap_or(usize::MAX);
-        let limits = Limits { activation: start.activation, cpu_ms: start.cpu_ms, memory_bytes };
+        let Start { activation, cpu_ms, .. } = *start;
+        let limits = Limits { activation, cpu_ms, memory_bytes, is_fixed: start.program.is_some() };
         self.limits.set(Some(limits));
         self.ticks.set(0);
     }
@@ -54,12 +57,13 @@ impl Budget {
     /// Counts one tick, and says whether the script may go on.
     pub fn tick(&self) -> bool {
         self.ticks.set(self.ticks() + 1);
-        if let Some(Limits { activation, cpu_ms, .. }) = self.limits.get()
+        if let Some(Limits { activation, cpu_ms, is_fixed, .. }) = self.limits.get()
             && self.ticks() > cpu_ms.saturating_mul(TICKS_PER_MS)
         {
             let message = format!(
                 "the script went over its CPU budget of {cpu_ms} ms; \
-                 look for an endless loop, or raise limits.cpu"
+                 look for an endless loop{}",
+                if is_fixed { "" } else { ", or raise limits.cpu" }
             );
             self.link.exhaust(activation, &message);
         }
@@ -75,8 +79,9 @@ impl Budget {
         }
         let message = format!(
             "the script went over its memory budget of {} MiB; \
-             hold less at once, or raise limits.memory_mb",
-            limits.memory_bytes >> 20
+             hold less at once{}",
+            limits.memory_bytes >> 20,
+            if limits.is_fixed { "" } else { ", or raise limits.memory_mb" }
         );
         self.link.exhaust(limits.activation, &message);
         // Only a simulated worker gets here. The error that unwinds it needs memory too.

@@ -6,9 +6,11 @@ use std::rc::Rc;
 use basal_proto::{ActivationId, CodeId, Decoder, End, FromWorker, Function, Start, ToWorker};
 
 use crate::activation::{Progress, Realm, Stop};
-use crate::compile::compile;
+use crate::compile::{Compiler, Script};
 use crate::failure::Failure;
-use crate::ffi::Bytecode;
+use crate::globals::Purpose;
+use crate::globals::tools::Names;
+use crate::hint;
 use crate::link::{Link, Output};
 
 /// Runs any number of activations, each in a fresh realm. It reads no clock and does no I/O.
@@ -22,7 +24,10 @@ pub struct Engine {
 struct Realms {
     link: Rc<Link>,
     api: Vec<Rc<Function>>,
-    scripts: BTreeMap<CodeId, Result<Bytecode, Failure>>,
+    scripts: BTreeMap<CodeId, Result<Script, Failure>>,
+    toolboxes: BTreeMap<CodeId, Rc<Names>>,
+    /// Kept only for programs, each of which is new.
+    compiler: Option<Compiler>,
     active: BTreeMap<ActivationId, Realm>,
     /// Built while idle, so that a `Start` does not wait for it.
     spare: Option<Realm>,
@@ -36,6 +41,8 @@ impl Engine {
             link: Rc::new(Link::new(Box::new(output))),
             api: Vec::new(),
             scripts: BTreeMap::new(),
+            toolboxes: BTreeMap::new(),
+            compiler: None,
             active: BTreeMap::new(),
             spare: None,
             spent: None,
@@ -65,7 +72,9 @@ impl Engine {
         realms.spent = None;
         if realms.spare.is_none() && !realms.link.has_exited() {
             // If this fails, the next `Start` tries again and has an activation to report it to.
-            realms.spare = Realm::new(&realms.link, &realms.api).ok();
+            let purpose =
+                if realms.toolboxes.is_empty() { Purpose::Flow } else { Purpose::Program };
+            realms.spare = Realm::new(&realms.link, &realms.api, purpose).ok();
         }
     }
 }
@@ -97,20 +106,39 @@ impl Realms {
                 self.answer(activation, stop, realm.ticks() > ticks);
             }
             ToWorker::Drop { activation } => self.retire(activation),
-            ToWorker::Toolbox { .. } => self.link.exit(),
+            ToWorker::Toolbox { code, tools } => match Names::of_toolbox(tools) {
+                Ok(names) => {
+                    self.toolboxes.insert(code, Rc::new(names));
+                    self.spare.take_if(|spare| spare.purpose != Purpose::Program);
+                }
+                Err(_) => self.link.exit(),
+            },
         }
     }
 
     fn start(&mut self, start: &Start) -> Stop {
-        let Some(script) = self.scripts.get(&start.code) else {
-            return Err(Failure::new("not_found", format!("script {} is not loaded", start.code)));
+        let program;
+        let toolbox = self.toolboxes.get(&start.code).cloned();
+        let (script, purpose) = match (start.program, &toolbox, self.scripts.get(&start.code)) {
+            (Some(source), Some(_), _) => {
+                let compiler = match &mut self.compiler {
+                    Some(compiler) => compiler,
+                    none => none.insert(Compiler::new()?),
+                };
+                program = compiler.program(source).map_err(hint::add)?;
+                (&program, Purpose::Program)
+            }
+            (None, None, Some(script)) => (script.as_ref().map_err(Failure::clone)?, Purpose::Flow),
+            _ => {
+                let message = format!("script {} is not loaded", start.code);
+                return Err(Failure::new("not_found", message));
+            }
         };
-        let code = script.as_ref().map_err(Failure::clone)?;
-        let realm = match self.spare.take() {
+        let realm = match self.spare.take_if(|spare| spare.purpose == purpose) {
             Some(realm) => realm,
-            None => Realm::new(&self.link, &self.api)?,
+            None => Realm::new(&self.link, &self.api, purpose)?,
         };
-        let stop = realm.start(start, code);
+        let stop = realm.start(start, script, toolbox);
         self.active.insert(start.activation, realm);
         stop
     }
@@ -139,4 +167,8 @@ impl Realms {
             self.spent = Some(realm);
         }
     }
+}
+
+fn compile(name: &str, source: &str) -> Result<Script, Failure> {
+    Compiler::new()?.flow(name, source)
 }

@@ -1,8 +1,11 @@
 //! Errors in both directions: a `HostError` for the script, and a thrown value for the parent.
 
+use std::fmt;
+
 use basal_proto::Rejection;
 use rquickjs::{Ctx, Exception, Object, Result, Value};
 
+use crate::bridge::Bridge;
 use crate::globals::inspect;
 use crate::{json, native};
 
@@ -56,7 +59,14 @@ impl Thrown {
             _ => inspect::show(value),
         };
         native::shorten(&mut summary, MAX_MESSAGE_BYTES);
-        let place = string(value, "stack").and_then(|stack| stack.lines().find_map(Place::parse));
+        let stack = string(value, "stack");
+        let mut place = stack.and_then(|stack| stack.lines().find_map(Place::parse));
+        if let Some(place) = &mut place
+            && let Some(bridge) = value.ctx().userdata::<Bridge>()
+            && let Some(shifts) = bridge.shifts.get()
+        {
+            place.column = shifts.source_column(place.line, place.column);
+        }
         Self { summary, place, code }
     }
 
@@ -67,7 +77,7 @@ impl Thrown {
     /// `summary`, and then where this was thrown.
     pub fn placed(&self, summary: &str) -> String {
         match &self.place {
-            Some(Place { file, line, column }) => format!("{summary} (at {file}:{line}:{column})"),
+            Some(place) => format!("{summary} (at {place})"),
             None => summary.into(),
         }
     }
@@ -80,6 +90,12 @@ impl From<Thrown> for Failure {
             return Self::Exhausted { message: thrown.placed(summary) };
         }
         Self::new(thrown.code.as_deref().unwrap_or("script_error"), thrown.placed(&thrown.summary))
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}:{}:{}", self.file, self.line, self.column)
     }
 }
 

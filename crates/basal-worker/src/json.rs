@@ -1,6 +1,8 @@
 //! Values as they cross to and from the parent.
 
 use std::borrow::Cow;
+use std::cell::Cell;
+use std::rc::Rc;
 
 use basal_proto::{MAX_VALUE_BYTES, MAX_VALUE_DEPTH};
 use rquickjs::function::This;
@@ -53,6 +55,31 @@ pub fn encode(value: &Value) -> std::result::Result<Option<String>, Refusal> {
     } else {
         Ok(Some(json))
     }
+}
+
+/// As [`encode`], but refuses a promise, which JSON would write as `{}`.
+pub fn encode_awaited(value: &Value) -> std::result::Result<Option<String>, Refusal> {
+    let json = encode(value)?;
+    if json.as_ref().is_some_and(|json| json.contains("{}")) {
+        let ctx = value.ctx();
+        if holds_promise(value).map_err(|error| refusal(&failure::caught(ctx, error)))? {
+            let cause = "holds a promise that was not awaited; \
+                         hint: use `await`, or `await Promise.all(…)` for a list";
+            return Err(Refusal::Invalid(cause.into()));
+        }
+    }
+    Ok(json)
+}
+
+fn holds_promise(value: &Value) -> Result<bool> {
+    let found = Rc::new(Cell::new(false));
+    let seen = found.clone();
+    let look = native::function(value.ctx(), move |call| {
+        seen.set(seen.get() || call.arg(1).is_promise());
+        Ok(call.arg(1))
+    })?;
+    value.ctx().json_stringify_replacer(value, look)?;
+    Ok(found.get())
 }
 
 fn refusal(thrown: &Thrown) -> Refusal {

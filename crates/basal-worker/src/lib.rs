@@ -12,11 +12,13 @@ mod engine;
 mod failure;
 mod ffi;
 mod globals;
+mod hint;
 mod json;
 mod link;
 mod native;
 mod portable;
 mod serve;
+mod source;
 mod web;
 
 pub use engine::Engine;

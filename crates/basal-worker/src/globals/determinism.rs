@@ -29,7 +29,6 @@ pub fn install(ctx: &Ctx) -> Result<()> {
     error.remove("prepareStackTrace")?;
     error.remove("stackTraceLimit")?;
 
-    native::method(&globals, "random", random)?;
     native::method(&globals.get("Math")?, "random", random)?;
 
     for &(class, name, locale) in LOCALE_METHODS {
@@ -41,7 +40,7 @@ pub fn install(ctx: &Ctx) -> Result<()> {
     }
 }
 
-fn random(call: &Invocation) -> Result<f64> {
+pub fn random(call: &Invocation) -> Result<f64> {
     let mut bytes = [0; 8];
     call.bridge().fill_random(&mut bytes);
     let bits = u64::from_le_bytes(bytes) >> (u64::BITS - f64::MANTISSA_DIGITS);

@@ -10,9 +10,10 @@ use crate::failure::CallSite;
 use crate::json::{self, Refusal};
 use crate::native::{self, Invocation};
 
-const SET_TIMEOUT: &str = "setTimeout";
+pub const SLEEP: &str = "sleep";
+pub const SET_TIMEOUT: &str = "setTimeout";
 const OPS_CALL: &str = "ops.call";
-const MAX_NAME_BYTES: usize = 1024;
+pub const MAX_NAME_BYTES: usize = 1024;
 
 type Encoded<T> = std::result::Result<T, Refusal>;
 
@@ -76,7 +77,11 @@ fn call_op<'js>(call: &Invocation<'_, 'js>) -> Result<Promise<'js>> {
 }
 
 /// Arguments that cannot cross reject here, and take no position.
-fn issue<'js>(call: &Invocation<'_, 'js>, op: &str, args: Encoded<String>) -> Result<Promise<'js>> {
+pub fn issue<'js>(
+    call: &Invocation<'_, 'js>,
+    op: &str,
+    args: Encoded<String>,
+) -> Result<Promise<'js>> {
     let (promise, resolve, reject) = call.ctx().promise()?;
     let site = CallSite::here(call.ctx())?;
     match args {

@@ -15,8 +15,6 @@ const MAX_PATTERN_BYTES: usize = 4096;
 
 pub fn install(ctx: &Ctx) -> Result<()> {
     let globals = ctx.globals();
-    native::method(&globals, "now", now)?;
-    native::method(&globals, "formatTime", format_time)?;
 
     // The original reads the real clock, so no path may lead back to it.
     let original: Object = globals.get("Date")?;
@@ -33,7 +31,7 @@ pub fn install(ctx: &Ctx) -> Result<()> {
     native::define_hidden(&globals, "Date", date)
 }
 
-fn now(call: &Invocation) -> Result<f64> {
+pub fn now(call: &Invocation) -> Result<f64> {
     Ok(call.bridge().now.get() as f64)
 }
 
@@ -53,7 +51,7 @@ fn new_date<'js>(call: &Invocation<'_, 'js>, original: Kept) -> Result<Value<'js
 }
 
 /// Zones come from the database built into the worker, so every machine agrees.
-fn format_time(call: &Invocation) -> Result<String> {
+pub fn format_time(call: &Invocation) -> Result<String> {
     let refuse = |cause: &str| call.range_error(&format!("formatTime: {cause}"));
     let Coerced::<f64>(ms) = call.arg(0).get()?;
     let instant = Timestamp::from_millisecond(ms as i64).ok().filter(|_| ms.is_finite());

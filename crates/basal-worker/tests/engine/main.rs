@@ -6,4 +6,7 @@ mod determinism;
 mod errors;
 mod globals;
 mod parent;
+mod programs;
+mod tools;
+mod typescript;
 mod values;

@@ -64,7 +64,27 @@ pub fn start(activation: u64) -> Start<'static> {
 impl Parent {
     /// An engine with `source` loaded and not yet started.
     pub fn load(source: &str) -> Self {
-        let api: [(&str, &[&str]); 5] = [
+        Self::with(ToWorker::Load { code: 1, name: "flow.js", source })
+    }
+
+    /// An engine that is ready for programs.
+    pub fn toolbox() -> Self {
+        let tools = r#"{
+            "shop": ["get-stock", "docs.create", "delete", "2fa", "a-b", "a.b", "c-d", "c_d"],
+            "my-files": ["read"]
+        }"#;
+        let mut parent = Self::with(ToWorker::Toolbox { code: 1, tools });
+        parent.engine.prepare();
+        parent
+    }
+
+    pub fn program(&mut self, source: &str) -> Vec<String> {
+        self.send(ToWorker::Start(Start { program: Some(source), ..start(1) }))
+    }
+
+    pub fn with(code: ToWorker) -> Self {
+        let api: [(&str, &[&str]); 6] = [
+            ("sleep", &["duration"]),
             ("kv.get", &["key"]),
             ("kv.set", &["key", "value", "options"]),
             ("sink.notice.send", &["notice"]),
@@ -78,7 +98,7 @@ impl Parent {
         let writes = Writes::default();
         let mut parent = Self { engine: Engine::new(writes.clone()), writes };
         parent.send(ToWorker::Api { functions: functions.into() });
-        parent.send(ToWorker::Load { code: 1, name: "flow.js", source });
+        parent.send(code);
         parent
     }
 
@@ -112,6 +132,18 @@ pub fn run(source: &str) -> Vec<String> {
 /// Checks the end of each script, which must say nothing else.
 #[track_caller]
 pub fn assert_ends(cases: &[(&str, &str)]) {
+    assert_each(cases, run);
+}
+
+/// Checks all that each program says, with `|` between its lines.
+#[track_caller]
+pub fn assert_programs(cases: &[(&str, &str)]) {
+    let mut parent = Parent::toolbox();
+    assert_each(cases, |source| vec![parent.program(source).join("|")]);
+}
+
+#[track_caller]
+fn assert_each(cases: &[(&str, &str)], mut run: impl FnMut(&str) -> Vec<String>) {
     let wrong: Vec<String> = cases
         .iter()
         .map(|(source, end)| (source, end, run(source)))

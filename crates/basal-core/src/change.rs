@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::calls::DigestAction;
 use crate::event::{Event, Filter};
 use crate::journal::{End, Entry};
-use crate::manifest::Binding;
+use crate::manifest::{Binding, Tool};
 use crate::{CallId, FlowNumber, InstallNumber, Json, Now, Position, RunId, RunNumber};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -34,6 +34,10 @@ pub enum Change {
         key: String,
         run: RunId,
         at: i64,
+    },
+    KeyDropped {
+        flow: FlowNumber,
+        key: String,
     },
     Journaled {
         run: RunNumber,
@@ -160,6 +164,9 @@ pub struct FlowRow {
     pub refused: u64,
     /// The row stays to name its runs, and its id is free.
     pub uninstalled: bool,
+    /// For an agent's programs: the tools of which the operator has said `always`.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub allowed: BTreeSet<Tool>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -197,6 +204,7 @@ pub enum Subject {
     Approval { install: InstallNumber },
     Reconcile { call: CallId, op: String, reason: String },
     Ask { call: CallId, title: String, options: Vec<String> },
+    Permit { call: CallId, tool: Tool, args: String, is_whole: bool },
     Disabled { reason: String },
 }
 
@@ -224,12 +232,18 @@ pub enum RunState {
     Running,
     Waiting,
     NeedsReconcile,
+    /// A program is parked on a card.
+    NeedsApproval,
     Succeeded,
     Failed,
     Cancelled,
 }
 
 impl RunState {
+    pub fn needs_operator(self) -> bool {
+        matches!(self, RunState::NeedsReconcile | RunState::NeedsApproval)
+    }
+
     pub fn has_ended(self) -> bool {
         matches!(self, RunState::Succeeded | RunState::Failed | RunState::Cancelled)
     }

@@ -79,6 +79,13 @@ pub struct CallId {
     pub attempt: u32,
 }
 
+impl CallId {
+    /// The id of the card that asks the operator about it.
+    pub fn card_id(self) -> String {
+        format!("{}-{}", self.run.key(self.position), self.attempt)
+    }
+}
+
 /// One stretch of a run on one worker.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ActivationId {

@@ -61,6 +61,11 @@ pub enum Record {
     Took {
         event: u64,
     },
+    /// The operator's word on every later call of this tool in this run.
+    Permitted {
+        op: Arc<str>,
+        allowed: bool,
+    },
 }
 
 /// What the script asked for, exactly.
@@ -68,6 +73,13 @@ pub enum Record {
 pub struct Call {
     pub op: Arc<str>,
     pub args: Json,
+}
+
+impl Call {
+    /// Such a call's `op` is `module/tool`.
+    pub fn is_of_tool(&self) -> bool {
+        self.op.contains('/')
+    }
 }
 
 /// Where an open call stands.
@@ -96,6 +108,8 @@ pub enum Phase {
     Question {
         due: Option<i64>,
     },
+    /// It has not left, and its program is parked until the operator says whether it may.
+    Permit,
 }
 
 impl Phase {
@@ -176,6 +190,8 @@ pub(crate) struct OpenCall {
 #[derive(Debug, Default)]
 pub(crate) struct Journal {
     pub calls: Position,
+    /// How many of the calls were of modules' tools.
+    pub tool_calls: u64,
     pub notes: u32,
     /// The text held by all entries, which a replay has to load.
     pub bytes: usize,
@@ -186,6 +202,8 @@ pub(crate) struct Journal {
     pub unknown: BTreeSet<Position>,
     /// The numbers of the events that it has had.
     pub taken: BTreeSet<u64>,
+    pub parked: Option<Position>,
+    pub permits: BTreeMap<Arc<str>, bool>,
     pub end: Option<End>,
 }
 
@@ -195,6 +213,7 @@ impl Journal {
         match &entry.record {
             Record::Admitted { .. } | Record::Activated => {}
             Record::Intent { call, class, phase } => {
+                self.tool_calls += u64::from(call.is_of_tool());
                 self.bytes += call.op.len() + call.args.text().len();
                 let (call, class, phase) = (call.clone(), *class, phase.clone());
                 self.put(self.calls, OpenCall { call, class, phase, attempt: 1, sent_at: None });
@@ -229,6 +248,7 @@ impl Journal {
             }
             Record::Ending(end) => self.end = Some(end.clone()),
             Record::Took { event } => drop(self.taken.insert(*event)),
+            Record::Permitted { op, allowed } => drop(self.permits.insert(op.clone(), *allowed)),
         }
         Ok(())
     }
@@ -242,6 +262,7 @@ impl Journal {
         self.waiting.extend(open.phase.waits().then_some(position));
         match open.phase {
             Phase::Unknown { .. } => drop(self.unknown.insert(position)),
+            Phase::Permit => self.parked = Some(position),
             Phase::Sent => open.sent_at = Some(self.last_at),
             _ => {}
         }
@@ -255,6 +276,7 @@ impl Journal {
         }
         self.waiting.remove(&position);
         self.unknown.remove(&position);
+        self.parked.take_if(|parked| *parked == position);
         Ok(open)
     }
 }

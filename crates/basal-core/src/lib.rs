@@ -6,6 +6,7 @@
 pub mod calls;
 pub mod card;
 mod change;
+pub mod codemode;
 pub mod duration;
 mod engine;
 pub mod event;

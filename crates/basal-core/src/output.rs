@@ -99,6 +99,8 @@ pub struct Activation {
     pub id: ActivationId,
     pub install: Arc<Install>,
     pub trigger: Json,
+    /// For codemode, the source to run.
+    pub program: Option<String>,
     pub seed: [u8; 16],
     pub started_at: i64,
     /// Every outcome in the journal, in its order.

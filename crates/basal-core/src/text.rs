@@ -39,9 +39,12 @@ fn is_hidden(character: char) -> bool {
 
 /// The candidate that `name` is most like.
 pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let name = excerpt(name).to_lowercase();
-    let likeness = |candidate: &str| strsim::jaro_winkler(&name, &candidate.to_lowercase());
-    candidates.into_iter().min_by(|a, b| likeness(b).total_cmp(&likeness(a)))
+    candidates.into_iter().min_by(|a, b| likeness(name, b).total_cmp(&likeness(name, a)))
+}
+
+/// From 0 to 1.
+pub(crate) fn likeness(name: &str, candidate: &str) -> f64 {
+    strsim::jaro_winkler(&excerpt(name).to_lowercase(), &candidate.to_lowercase())
 }
 
 /// Input as a message quotes it: escaped, and cut short if it is long.

@@ -10,6 +10,7 @@ mod git_dir;
 mod mcp;
 mod net;
 mod paths;
+mod schema;
 mod secrets;
 
 use std::net::SocketAddr;

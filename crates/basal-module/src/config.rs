@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::ops::Range;
 use std::{fs, io};
 
+use basal_core::codemode::Rules;
 use basal_core::manifest::is_agent_name;
 use basal_core::{Failure, duration};
 use hyper::header::HeaderName;
@@ -17,7 +18,6 @@ use crate::home::{CONFIG, Home};
 use crate::io_failure;
 
 const UNSUPPORTED: &[&str] = &["models", "events", "packs"];
-const UNSUPPORTED_OF_AGENT: &[&str] = &["read", "allow", "ask", "deny", "elicit"];
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -71,10 +71,39 @@ impl TryFrom<String> for Retention {
     }
 }
 
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Agent {
     pub on_wake: Option<Program>,
+    read: Vec<Pattern>,
+    allow: Vec<Pattern>,
+    ask: Vec<Pattern>,
+    deny: Vec<Pattern>,
+    /// A call that must ask does so in the agent's MCP client too.
+    pub elicit: bool,
+}
+
+impl Agent {
+    pub fn rules(&self) -> Rules {
+        let [read, allow, ask, deny] = [&self.read, &self.allow, &self.ask, &self.deny]
+            .map(|patterns| patterns.iter().map(|pattern| pattern.0.clone()).collect());
+        Rules { read, allow, ask, deny }
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "String")]
+struct Pattern(String);
+
+/// A `deny` that could match no tool must not pass for one that holds.
+impl TryFrom<String> for Pattern {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Pattern, Self::Error> {
+        let is_sound = text.contains('/') || text.contains('*') && !text.contains('.');
+        let rule = r#"a pattern is over module/tool, such as "files/write_file" or "files/*""#;
+        (is_sound && text.trim() == text).then_some(Pattern(text)).ok_or(rule)
+    }
 }
 
 /// A program and its arguments. No shell reads them.
@@ -234,15 +263,9 @@ impl Config {
     fn parse(text: &str) -> Result<Config, (Option<Range<usize>>, String)> {
         let located = |error: toml::de::Error| (error.span(), error.message().to_owned());
         let root = DeTable::parse(text).map_err(located)?.into_inner();
-        let agents = root.get("agents").and_then(|agents| agents.get_ref().as_table());
-        let agents = agents.into_iter().flat_map(|agents| agents.values());
-        let agents = agents.filter_map(|agent| agent.get_ref().as_table());
-        let tables = agents.map(|agent| (agent, UNSUPPORTED_OF_AGENT));
-        for (table, unsupported) in [(&root, UNSUPPORTED)].into_iter().chain(tables) {
-            if let Some(key) = table.keys().find(|key| unsupported.contains(&&**key.get_ref())) {
-                let message = format!("`{}` is not supported by this build", key.get_ref());
-                return Err((Some(key.span()), message));
-            }
+        if let Some(key) = root.keys().find(|key| UNSUPPORTED.contains(&&**key.get_ref())) {
+            let message = format!("`{}` is not supported by this build", key.get_ref());
+            return Err((Some(key.span()), message));
         }
         let config: Config = toml::from_str(text).map_err(located)?;
         // A channel is known by its target, and has one place in the outbox.

@@ -1,7 +1,9 @@
 //! The one loop: take inputs, commit what they changed, then act.
 
+use std::collections::BTreeMap;
 use std::mem;
 
+use basal_core::codemode::Rules;
 use basal_core::{Alarm, Awake, Core, Effect, Failure, Now, earlier};
 use basal_store::{Durability, Store, StoreError};
 
@@ -38,11 +40,13 @@ pub struct Settings {
     pub node: Option<String>,
     /// How long a run is kept once it has ended.
     pub keep_runs_ms: u64,
+    /// By agent.
+    pub rules: BTreeMap<String, Rules>,
 }
 
 impl From<Mode> for Settings {
     fn from(mode: Mode) -> Settings {
-        Settings { mode, node: None, keep_runs_ms: 30 * 86_400_000 }
+        Settings { mode, node: None, keep_runs_ms: 30 * 86_400_000, rules: BTreeMap::new() }
     }
 }
 
@@ -88,14 +92,15 @@ impl State {
         disk: &mut dyn Disk,
         ledger: &Ledger,
         awake: Awake,
-        mode: Mode,
+        settings: &Settings,
     ) -> Result<State, StoreError> {
         let mut store = Store::open(disk)?;
         let snapshot = store.snapshot()?;
         let now = Now { wall: clock.wall_ms(), uptime: store.uptime() };
         let mut core = Core::recover(now, snapshot, clock.entropy(), awake, ledger.fates());
+        core.rules = settings.rules.clone();
         // Before any journal is read, since recovery alone can bring a run to its end.
-        if mode == Mode::Restore {
+        if settings.mode == Mode::Restore {
             core.restored(now);
         }
         Ok(State::Open(Box::new(Open {
@@ -141,7 +146,7 @@ impl Driver {
         let ledger = Ledger::new(host);
         let awake = Awake { all: mode == Mode::Serve, ..Awake::default() };
         Ok(Driver {
-            state: State::open(&mut *clock, &mut *disk, &ledger, awake, mode)?,
+            state: State::open(&mut *clock, &mut *disk, &ledger, awake, &settings)?,
             workers: Workers::new(processes, mode == Mode::Serve),
             settings,
             inputs,
@@ -189,6 +194,10 @@ impl Driver {
                 self.workers.check(check);
                 return Ok(());
             }
+            Input::Host(ask) => {
+                ask(&mut *self.ledger.host);
+                return Ok(());
+            }
             Input::Workers(answer) => {
                 let _ = answer.send(Ok(self.workers.health()));
                 return Ok(());
@@ -222,7 +231,7 @@ impl Driver {
             State::Closed { error, .. } => {
                 match input {
                     Some(Input::Errand(errand)) => errand(Err(error.clone().into()))(Ok(())),
-                    Some(Input::Wait(_, answer)) => drop(answer.send(Err(error.clone().into()))),
+                    Some(Input::Wait(.., answer)) => drop(answer.send(Err(error.clone().into()))),
                     _ => {}
                 }
                 return Ok(());
@@ -233,8 +242,9 @@ impl Driver {
                 desk.core.replied(desk.now, ticket.call, reply);
             }
             Some(Input::Errand(errand)) => self.partings.push(errand(Ok(&mut desk))),
-            Some(Input::Wait(find, answer)) => match find(&mut desk) {
-                Ok(run) => self.waiters.add(run, answer),
+            Some(Input::Chore(work)) => work(&mut desk),
+            Some(Input::Wait(find, patience, answer)) => match find(&mut desk) {
+                Ok(run) => self.waiters.add(&desk, run, patience, answer),
                 Err(refusal) => self.partings.push(Box::new(|committed: Result<(), Failure>| {
                     drop(answer.send(committed.and(Err(refusal))));
                 })),
@@ -252,8 +262,13 @@ impl Driver {
             && *reopens_at <= monotonic
         {
             let awake = Awake { draining: self.drains_until.is_some(), ..awake.clone() };
-            let mode = self.settings.mode;
-            self.state = State::open(&mut *self.clock, &mut *self.disk, &self.ledger, awake, mode)?;
+            self.state = State::open(
+                &mut *self.clock,
+                &mut *self.disk,
+                &self.ledger,
+                awake,
+                &self.settings,
+            )?;
             self.waiters.stir_all();
             self.inputs.news.send_replace(());
         }
@@ -276,7 +291,7 @@ impl Driver {
 
         retention.tend(&mut desk)?;
 
-        let answers = self.waiters.any_due(desk.core) || !self.partings.is_empty();
+        let answers = self.waiters.any_due(desk.core, desk.now.uptime) || !self.partings.is_empty();
         let sends = desk.core.out.effects.iter().filter_map(|effect| match effect {
             Effect::Dispatch(_, dispatch) => Some(durability_for(dispatch)),
             _ => None,
@@ -336,6 +351,7 @@ impl Driver {
         let (wall, monotonic) = match &self.state {
             State::Open(open) => {
                 let Alarm { wall, uptime } = open.core.next_alarm();
+                let uptime = earlier(uptime, self.waiters.next_alarm());
                 let wall = earlier(wall, open.retention.due_at);
                 (wall, uptime.map(|at| open.opened.1 + at.saturating_sub(open.opened.0)))
             }

@@ -5,8 +5,9 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::channels::Channels;
 use crate::desk::Desk;
-use crate::seams::Event;
+use crate::seams::{Event, Host};
 use crate::views::RunView;
+use crate::waiters::Patience;
 use crate::workers::{Check, WorkersHealth};
 
 pub(crate) type Answer<T> = oneshot::Sender<Result<T, Failure>>;
@@ -20,10 +21,16 @@ pub(crate) type Finder = Box<dyn FnOnce(&mut Desk) -> Result<RunId, Failure> + S
 pub(crate) enum Input {
     Event(Event),
     Errand(Errand),
-    Wait(Finder, Answer<RunView>),
+    /// Work whose loss in a crash is safe, and which nobody waits for.
+    Chore(Box<dyn FnOnce(&mut Desk) + Send>),
+    /// A question for the host alone, whose answer needs no commit.
+    Host(Box<dyn FnOnce(&mut dyn Host) + Send>),
+    Wait(Finder, Patience, Answer<RunView>),
     Check(Check),
     Workers(Answer<WorkersHealth>),
-    Drain { within_ms: u64 },
+    Drain {
+        within_ms: u64,
+    },
 }
 
 /// Cheap to clone.
@@ -77,9 +84,21 @@ impl Handle {
     /// Answers when the run that `find` gives has ended or needs the operator.
     pub(crate) async fn wait(
         &self,
+        patience: Patience,
         find: impl FnOnce(&mut Desk) -> Result<RunId, Failure> + Send + 'static,
     ) -> Result<RunView, Failure> {
-        self.request(|answer| Input::Wait(Box::new(find), answer)).await
+        self.request(|answer| Input::Wait(Box::new(find), patience, answer)).await
+    }
+
+    pub(crate) fn chore(&self, work: impl FnOnce(&mut Desk) + Send + 'static) {
+        self.send(Input::Chore(Box::new(work)));
+    }
+
+    pub(crate) async fn host<T: Send + 'static>(
+        &self,
+        ask: impl FnOnce(&mut dyn Host) -> T + Send + 'static,
+    ) -> Result<T, Failure> {
+        self.request(|answer| Input::Host(Box::new(|host| drop(answer.send(Ok(ask(host))))))).await
     }
 
     /// Compiles a script in a confined worker of its author's own.

@@ -8,7 +8,7 @@ use std::pin::Pin;
 use std::time::Duration;
 
 use basal_core::calls::{Class, Dispatch, Reply};
-use basal_core::manifest::Tool;
+use basal_core::manifest::{Tool, Toolbox};
 use basal_core::{CallId, Failure};
 pub use basal_store::Disk;
 use basal_store::{Commit, Durability};
@@ -69,9 +69,14 @@ pub trait Host {
     fn resolve_root(&mut self, path: &str) -> Result<String, Failure>;
     /// A module's ops. An op waits for them, and the driver does not.
     fn catalog(&mut self, module: &str) -> Catalog;
+    /// The ops of every module that can say soon.
+    fn toolbox(&mut self) -> Later<Toolbox> {
+        Box::pin(async { Toolbox::default() })
+    }
 }
 
-pub type Catalog = Pin<Box<dyn Future<Output = Result<Vec<Tool>, Failure>> + Send>>;
+pub type Later<T> = Pin<Box<dyn Future<Output = T> + Send>>;
+pub type Catalog = Later<Result<Vec<Tool>, Failure>>;
 
 /// Names one try of a call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -2,7 +2,7 @@
 
 use basal_core::calls::Class;
 use basal_core::journal::{Entry, NoteKind, Phase, Record};
-use basal_core::{Failure, Json, Position, RunId, RunState};
+use basal_core::{CallId, Failure, Json, Position, RunId, RunState};
 use basal_store::StoredRun;
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +18,9 @@ pub struct RunView {
     pub error: Option<ErrorView>,
     pub admitted_at: i64,
     pub ended_at: Option<i64>,
+    /// The card on which a program is parked, which is about its last call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub card_id: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trigger: Option<Json>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -120,6 +123,7 @@ impl RunView {
             error,
             admitted_at: run.admitted_at,
             ended_at: run.ended_at,
+            card_id: None,
             trigger: None,
             logs: None,
             calls: None,
@@ -134,9 +138,15 @@ impl RunView {
     }
 
     pub(crate) fn whole(desk: &mut Desk, id: RunId) -> Result<RunView, Failure> {
-        let mut view = RunView::brief(desk, id)?;
-        let mut story = Story::default();
-        desk.store.journal(id.number)?.into_iter().for_each(|entry| story.tell(entry));
+        RunView::brief(desk, id)?.with_journal(desk)
+    }
+
+    pub(crate) fn with_journal(self, desk: &mut Desk) -> Result<RunView, Failure> {
+        let (mut view, mut story) = (self, Story::default());
+        desk.store.journal(view.run_id.number)?.into_iter().for_each(|entry| story.tell(entry));
+        let parked = story.last_asked.filter(|_| view.state == RunState::NeedsApproval);
+        view.card_id =
+            parked.map(|position| CallId { run: view.run_id, position, attempt: 1 }.card_id());
         view.trigger = story.trigger;
         view.logs = Some(story.logs);
         view.calls = Some(story.calls);
@@ -152,6 +162,7 @@ pub(crate) fn no_such_run(id: RunId) -> Failure {
 #[derive(Default)]
 struct Story {
     trigger: Option<Json>,
+    last_asked: Option<Position>,
     logs: Vec<String>,
     calls: Vec<CallView>,
     timeline: Vec<Moment>,
@@ -162,8 +173,9 @@ impl Story {
         let what = match record {
             Record::Admitted { trigger, .. } => return self.trigger = Some(trigger),
             Record::Activated => What::Activated,
-            Record::Intent { call, class, .. } => {
+            Record::Intent { call, class, phase } => {
                 let position = self.calls.len() as Position;
+                self.last_asked = (phase == Phase::Permit).then_some(position);
                 self.calls.push(CallView {
                     position,
                     op: call.op.to_string(),
@@ -204,7 +216,10 @@ impl Story {
                 self.logs.push(text);
                 What::Logged { level: kind, line: self.logs.len() - 1 }
             }
-            Record::Moved { .. } | Record::Ending(_) | Record::Took { .. } => return,
+            Record::Moved { .. }
+            | Record::Ending(_)
+            | Record::Took { .. }
+            | Record::Permitted { .. } => return,
         };
         self.timeline.push(Moment { at, what });
     }

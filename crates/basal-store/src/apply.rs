@@ -60,6 +60,9 @@ impl Store {
                 "INSERT INTO receipts VALUES (?, ?, ?, ?, ?)",
                 params![flow, key, run.number, run.tag, at],
             ),
+            Change::KeyDropped { flow, key } => {
+                self.execute("DELETE FROM receipts WHERE flow = ? AND key = ?", params![flow, key])
+            }
             Change::RunMoved { run, status } => {
                 let (paused, deadline) = deadline_columns(status.deadline);
                 self.execute(

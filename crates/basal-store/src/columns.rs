@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use crate::{Result, StoreError};
 
 /// In the order of their stored numbers. Success is 0, which the index of states leaves out.
-const STATES: [RunState; 7] = [
+const STATES: [RunState; 8] = [
     RunState::Succeeded,
     RunState::Failed,
     RunState::Cancelled,
@@ -15,6 +15,7 @@ const STATES: [RunState; 7] = [
     RunState::Running,
     RunState::Waiting,
     RunState::NeedsReconcile,
+    RunState::NeedsApproval,
 ];
 
 pub fn state_number(state: RunState) -> usize {

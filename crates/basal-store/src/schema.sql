@@ -40,7 +40,8 @@ CREATE TABLE runs (
     tag         INTEGER NOT NULL,
     flow        INTEGER NOT NULL,
     install     INTEGER NOT NULL,
-    -- 0 succeeded, 1 failed, 2 cancelled, 3 queued, 4 running, 5 waiting, 6 needs_reconcile
+    -- 0 succeeded, 1 failed, 2 cancelled, 3 queued, 4 running, 5 waiting, 6 needs_reconcile,
+  -- 7 needs_approval
     state       INTEGER NOT NULL,
     admitted_at INTEGER NOT NULL,
     head        INTEGER NOT NULL, -- its last journal row

@@ -43,6 +43,9 @@ pub fn authorize(grants: &Grants, op: &str, args: &Json) -> Result<Action, Failu
     if let Some((module, op)) = op.split_once('/') {
         return ops::check(grants, module, op, args);
     }
+    if grants.binding.codemode && !matches!(op, "sleep" | "setTimeout") {
+        return Err(denied(format!("a program has tools and timers, and no `{}`", excerpt(op))));
+    }
     let Some(call) = TABLE.iter().find(|call| call.name == op) else {
         let near = nearest(op, TABLE.iter().map(|call| call.name)).unwrap_or_default();
         let op = excerpt(op);
@@ -57,7 +60,7 @@ fn denied(message: String) -> Failure {
 }
 
 /// What happens to a call that is left without an outcome.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Class {
     /// Cannot happen: the effect commits with its journal entry.

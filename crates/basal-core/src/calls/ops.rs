@@ -3,9 +3,13 @@
 use std::sync::Arc;
 
 use super::{Action, Grants, Remote, Request, denied};
+use crate::manifest::Tool;
 use crate::shape::Object;
-use crate::text::excerpt;
+use crate::text::{excerpt, likeness};
 use crate::{Failure, Json};
+
+/// A tool may run a build, and giving up on a mutation leaves it unknown.
+const TIMEOUT_MS: u64 = 300_000;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct OpCall {
@@ -15,10 +19,9 @@ pub struct OpCall {
     pub args: Json,
 }
 
-pub(super) fn call(grants: &Grants, args: &Object) -> Result<Action, Failure> {
-    let (module, op) = (args.required("module")?.string()?, args.required("op")?.string()?);
-    let value = args.optional("args", |node| node.json())?;
-    check(grants, &module, &op, &value.unwrap_or_else(|| Json::of(&serde_json::Map::new())))
+/// A worker spells a well-formed call `module/op`, which is what agents' rules are matched against.
+pub(super) fn call(_: &Grants, _: &Object) -> Result<Action, Failure> {
+    Err(Failure::new("invalid_arguments", "give the name of a module, and of one of its ops"))
 }
 
 pub(super) fn check(
@@ -28,15 +31,35 @@ pub(super) fn check(
     args: &Json,
 ) -> Result<Action, Failure> {
     let name = || format!("{}/{}", excerpt(module), excerpt(op));
-    let granted = grants.manifest.ops.iter().find(|it| it.module == module && it.op == op);
     let approved = grants.binding.ops.iter().find(|it| it.module == module && it.op == op);
-    let Some((grant, tool)) = granted.zip(approved) else {
-        return Err(denied(format!("{} is not granted; add it to `ops` in the manifest", name())));
+    let Some(tool) = approved else {
+        return Err(match grants.binding.codemode {
+            true => no_such_tool(&grants.binding.ops, module, op),
+            false => denied(format!("{} is not granted; add it to `ops` in the manifest", name())),
+        });
     };
     if !args.text().starts_with('{') {
         return Err(Failure::new("invalid_arguments", format!("{} takes an object", name())));
     }
     let call = OpCall { module: module.to_owned(), op: op.to_owned(), args: args.clone() };
     let remote = Remote::new(Request::Op(Arc::new(call)), tool.class);
-    Ok(Action::Remote(Remote { reject_unknown: grant.reject_unknown, ..remote }))
+    let mut granted = grants.manifest.ops.iter();
+    let reject_unknown = granted.any(|it| it.module == module && it.op == op && it.reject_unknown);
+    Ok(Action::Remote(Remote { reject_unknown, timeout_ms: TIMEOUT_MS, ..remote }))
+}
+
+fn no_such_tool(tools: &[Tool], module: &str, op: &str) -> Failure {
+    let spelt = |module: &str, op: &str| {
+        let parts = ["tools", module, op].into_iter().filter(|part| !part.is_empty());
+        excerpt(&parts.collect::<Vec<_>>().join(".")).into_owned()
+    };
+    let mut near: Vec<&Tool> = tools.iter().collect();
+    let score = |tool: &Tool| 2.0 * likeness(op, &tool.op) + likeness(module, &tool.module);
+    near.sort_by_cached_key(|tool| std::cmp::Reverse((score(tool) * 1e6) as u64));
+    let near: Vec<_> = near.iter().take(3).map(|tool| spelt(&tool.module, &tool.op)).collect();
+    let hint = match near.is_empty() {
+        true => "no module offers a tool".to_owned(),
+        false => format!("the nearest are {}", near.join(", ")),
+    };
+    Failure::new("not_found", format!("there is no {}; {hint}", spelt(module, op)))
 }

@@ -34,6 +34,16 @@ pub enum Source {
 
 impl Core {
     pub fn admit(&mut self, now: Now, admission: Admission) -> Result<RunId, Failure> {
+        self.admit_within(now, admission, u64::MAX)
+    }
+
+    /// Admits a run that has at most `within_ms` of its version's deadline.
+    pub(super) fn admit_within(
+        &mut self,
+        now: Now,
+        admission: Admission,
+        within_ms: u64,
+    ) -> Result<RunId, Failure> {
         let Admission { flow, trigger, key, known, source } = admission;
         if let Some(known) = known {
             return Ok(known);
@@ -46,7 +56,8 @@ impl Core {
 
         self.last.run += 1;
         let id = RunId { number: self.last.run, tag: self.tag };
-        let deadline = Deadline::Paused { left_ms: install.grants.manifest.deadline_ms };
+        let deadline =
+            Deadline::Paused { left_ms: install.grants.manifest.deadline_ms.min(within_ms) };
         let starts = self.flows[&flow].queued.is_empty() && self.take_slot(now, flow);
         let status = match (starts, source) {
             (true, _) => Status {

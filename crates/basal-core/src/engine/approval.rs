@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::{Core, Flow, Install};
 use crate::calls::Grants;
-use crate::manifest::Manifest;
+use crate::manifest::{Manifest, Tool};
+use crate::text::excerpt;
 use crate::{
     Announcement, Change, Code, Failure, FlowNumber, FlowRow, InstallRow, InstallState, Now,
     Subject, Topic,
@@ -32,6 +33,13 @@ pub struct Installed {
 
 impl Core {
     pub fn install(&mut self, now: Now, submission: Submission) -> Result<Installed, Failure> {
+        let rules = submission.author.as_ref().and_then(|author| self.rules.get(author));
+        let mut names = submission.grants.binding.ops.iter().map(Tool::name);
+        if let Some(name) = names.find(|name| rules.is_some_and(|rules| rules.denies(name))) {
+            let message =
+                format!("{} is denied to this agent, and so to its flows", excerpt(&name));
+            return Err(Failure::new("denied", message));
+        }
         if let Some(known) = self.known_install(&submission)? {
             return Ok(Installed {
                 card_id: known.card_id.clone(),
@@ -46,15 +54,6 @@ impl Core {
         self.last.install += 1;
         let number = self.last.install;
         let card_id = format!("c{number}-{:012x}", self.tag);
-        let row = InstallRow {
-            number,
-            flow,
-            version: grants.manifest.version,
-            code_hash: code.hash.clone(),
-            binding: grants.binding.clone(),
-            card_id: card_id.clone(),
-            state: InstallState::Pending,
-        };
         let install = Install {
             number,
             flow,
@@ -68,7 +67,9 @@ impl Core {
             body: purpose.clone(),
             ..Announcement::new(now, Topic::Card, id, title)
         };
-        self.out.changes.extend([Change::CodeSaved(code), Change::InstallSaved(row)]);
+        self.out
+            .changes
+            .extend([Change::CodeSaved(code), Change::InstallSaved(install.pending_row())]);
         self.out.raise(
             card_id.clone(),
             flow,
@@ -108,14 +109,19 @@ impl Core {
         }
         flow.row.first_approved_at.get_or_insert(now.wall);
         flow.row.epochs.insert(install.kv().epoch);
-        if let Some(replaced) = flow.approved.replace(install.clone()) {
+        self.replace_approved(install.clone());
+        self.drop_old_state(number);
+        self.fill_slots(now, number);
+        Ok(install)
+    }
+
+    pub(super) fn replace_approved(&mut self, install: Arc<Install>) {
+        let number = install.flow;
+        if let Some(replaced) = self.flow_mut(number).approved.replace(install) {
             let (install, state) = (replaced.number, InstallState::Stale);
             self.out.changes.push(Change::InstallDecided { install, state });
         }
         self.save_flow(number);
-        self.drop_old_state(number);
-        self.fill_slots(now, number);
-        Ok(install)
     }
 
     pub fn reject(&mut self, flow_id: &str) -> Result<Arc<Install>, Failure> {
@@ -163,7 +169,7 @@ impl Core {
         }))
     }
 
-    fn flow_or_new(&mut self, id: &str, owner: Option<String>) -> FlowNumber {
+    pub(super) fn flow_or_new(&mut self, id: &str, owner: Option<String>) -> FlowNumber {
         *self.flow_numbers.entry(id.to_owned()).or_insert_with(|| {
             self.last.flow += 1;
             let number = self.last.flow;

@@ -5,6 +5,7 @@ use serde_json::json;
 use super::Core;
 use super::runs::Mail;
 use crate::calls::DigestAction;
+use crate::codemode::is_codemode;
 use crate::journal::End;
 use crate::{
     Announcement, Change, Disabled, Disabler, Effect, Failure, FlowNumber, InboxItem, InstallState,
@@ -63,6 +64,7 @@ impl Core {
     /// Withdraws the approval, and stops every unfinished run. No call is authorised after it.
     pub fn revoke(&mut self, now: Now, number: FlowNumber) -> bool {
         let revoked = self.flow_mut(number).approved.take();
+        self.flow_mut(number).row.allowed.clear();
         let state = InstallState::Revoked;
         self.out.changes.extend(
             revoked.as_ref().map(|it| Change::InstallDecided { install: it.number, state }),
@@ -103,7 +105,9 @@ impl Core {
     /// This store is a copy from the past, and the world has moved on.
     pub fn restored(&mut self, now: Now) {
         let reason = "the store was restored from a backup";
-        for number in self.flow_numbers.values().copied().collect::<Vec<_>>() {
+        // Programs start only when an agent sends them.
+        let flows = self.flow_numbers.iter().filter(|(id, _)| !is_codemode(id));
+        for number in flows.map(|(_, number)| *number).collect::<Vec<_>>() {
             self.disable(now, number, Disabler::Restore, Some(reason.to_owned()));
         }
         let message =

@@ -4,6 +4,7 @@ mod admission;
 mod alarms;
 mod approval;
 mod lifecycle;
+mod programs;
 mod rate;
 mod runs;
 mod triggers;
@@ -16,10 +17,11 @@ pub use approval::{Installed, Submission};
 pub use triggers::{Publication, Published, Seen, due_key};
 
 use crate::calls::Grants;
+use crate::codemode::Rules;
 use crate::run::{Fate, Pace};
 use crate::{
-    CallId, Disabler, Failure, FlowNumber, FlowRow, InstallNumber, KvSpace, Now, Output, RunNumber,
-    RunRow,
+    CallId, Disabler, Failure, FlowNumber, FlowRow, InstallNumber, InstallRow, InstallState,
+    KvSpace, Now, Output, RunNumber, RunRow,
 };
 use alarms::Alarms;
 use runs::Run;
@@ -37,6 +39,23 @@ pub struct Install {
 impl Install {
     pub fn kv(&self) -> KvSpace {
         KvSpace { flow: self.flow, epoch: self.grants.manifest.state_epoch }
+    }
+
+    /// Whether its runs are an agent's programs.
+    pub fn is_codemode(&self) -> bool {
+        self.grants.binding.codemode
+    }
+
+    fn pending_row(&self) -> InstallRow {
+        InstallRow {
+            number: self.number,
+            flow: self.flow,
+            version: self.grants.manifest.version,
+            code_hash: self.code_hash.clone(),
+            binding: self.grants.binding.clone(),
+            card_id: self.card_id.clone(),
+            state: InstallState::Pending,
+        }
     }
 }
 
@@ -121,6 +140,8 @@ impl Awake {
 pub struct Core {
     /// The driver empties it after each input.
     pub out: Output,
+    /// By agent. They come from the config, and are set before the first input.
+    pub rules: BTreeMap<String, Rules>,
     flows: BTreeMap<FlowNumber, Flow>,
     flow_numbers: BTreeMap<String, FlowNumber>,
     runs: BTreeMap<RunNumber, Run>,
@@ -157,6 +178,7 @@ impl Core {
         let [a, b, c, d, e, f, ..] = blake3::derive_key("basal id tag", &entropy);
         let mut core = Core {
             out: Output::default(),
+            rules: BTreeMap::new(),
             flows: BTreeMap::new(),
             flow_numbers: BTreeMap::new(),
             runs: BTreeMap::new(),

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::alarms::Booking;
 use super::{Core, Flow, Install};
 use crate::calls::Reply;
+use crate::codemode::Permit;
 use crate::event::Event;
 use crate::journal::{End, Entry, OutOfOrder};
 use crate::run::{Found, Live, Pace, Report, Step, Verdict, not_unknown};
@@ -41,6 +42,7 @@ pub(super) enum Mail {
     Abandon(End),
     Event { position: Position, number: u64, event: Json },
     Answer { position: Position, option: Json },
+    Permit { position: Position, permit: Permit },
 }
 
 impl Mail {
@@ -50,6 +52,7 @@ impl Mail {
             Mail::Abandon(end) => step.abandon(end),
             Mail::Event { position, number, event } => step.offer(position, number, event),
             Mail::Answer { position, option } => step.answer(position, option),
+            Mail::Permit { position, permit } => step.permit(position, permit),
         }
     }
 }
@@ -184,6 +187,14 @@ impl Core {
             || !started.is_empty() && started.iter().all(|ahead| self.runs[ahead].is_halted())
     }
 
+    /// The call on whose card a program is parked.
+    pub fn parked_on(&self, run: RunNumber) -> Option<Position> {
+        match &self.runs.get(&run)?.life {
+            Life::Live(live) => live.parked_on(),
+            _ => None,
+        }
+    }
+
     /// The lowest number of an unfinished run, or that of the next run.
     pub fn oldest_run(&self) -> RunNumber {
         self.runs.keys().next().copied().unwrap_or(self.last.run + 1)
@@ -248,6 +259,8 @@ impl Core {
         let mut step = Step {
             id: run.id,
             install: &run.install,
+            flow: &self.flows[&run.install.flow].row,
+            rules: &self.rules,
             status: &mut status,
             live,
             pace: self.awake.pace(run.install.flow),
@@ -282,7 +295,7 @@ impl Core {
     ) {
         let run = self.runs.get_mut(&number).expect("the run is unfinished");
         let pace = self.awake.pace(run.install.flow);
-        let counts = pace != Pace::Asleep && status.state != RunState::NeedsReconcile && !stopped;
+        let counts = pace != Pace::Asleep && !status.state.needs_operator() && !stopped;
         status.deadline = status.deadline.counting(counts, now.uptime);
         let deadline = status.deadline.at().filter(|_| pace == Pace::Going);
         booking.alarm = booking.alarm.or(Alarm { wall: None, uptime: deadline });
@@ -307,7 +320,9 @@ impl Core {
         let flow = self.flow_mut(run.install.flow);
         flow.started.remove(&number);
         flow.queued.remove(&number);
-        self.count_end(now, run.install.flow, run.id, &end);
+        if !run.install.is_codemode() {
+            self.count_end(now, run.install.flow, run.id, &end);
+        }
         self.drop_old_state(run.install.flow);
         self.out.changes.push(Change::RunEnded { run: number, end, at: now.wall });
         self.out.effects.push(Effect::Ended(number));

@@ -17,6 +17,9 @@ pub struct Binding {
     pub home: Option<String>,
     /// Each granted op, with its class.
     pub ops: Vec<super::Tool>,
+    /// Its runs are an agent's programs, which have these ops and timers, and nothing else.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub codemode: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -18,7 +18,7 @@ pub use binding::{Binding, Root};
 pub use error::ManifestError;
 pub use net::{NetGrant, Reach, is_read, is_reserved_header};
 pub(crate) use net::{header_name, method};
-pub use ops::{OpGrant, Tool};
+pub use ops::{OpGrant, Tool, ToolInfo, Toolbox};
 pub use secrets::{SECRET_NAME_RULE, SecretGrant, is_secret_name};
 pub(crate) use trigger::filter;
 pub use trigger::{Subscription, Trigger};

@@ -1,5 +1,7 @@
 //! Grants of modules' ops, and the checks of them against a catalog at install.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Manifest, is_agent_name};
@@ -35,11 +37,36 @@ pub struct OpGrant {
 }
 
 /// One op of a module's catalog. In a [`Binding`](super::Binding), the class that was approved.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Tool {
     pub module: String,
     pub op: String,
     pub class: Class,
+}
+
+impl Tool {
+    /// As journals and agents' rules have it.
+    pub fn name(&self) -> String {
+        [&self.module, "/", &self.op].concat()
+    }
+}
+
+/// An op as its module describes it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ToolInfo {
+    #[serde(flatten)]
+    pub tool: Tool,
+    pub description: String,
+    pub input_schema: serde_json::Value,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output_schema: Option<serde_json::Value>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Toolbox {
+    pub tools: Vec<Arc<ToolInfo>>,
+    /// Why a module's are missing.
+    pub warnings: Vec<String>,
 }
 
 pub(super) fn grants(fields: &Object) -> Result<Vec<OpGrant>, Problem> {

@@ -25,7 +25,7 @@ pub struct Found {
 
 impl Step<'_> {
     pub(super) fn issue_local(&mut self, call: Call, local: Local) {
-        let (flow_id, at) = (&self.install.grants.manifest.id, self.now.wall);
+        let (flow_id, at) = (&self.flow.id, self.now.wall);
         let disposition = match local {
             Local::Kv(_) | Local::Notice { .. } | Local::Facts { .. } => {
                 let space = match local {
@@ -37,10 +37,11 @@ impl Step<'_> {
                 return self.out.reads.push_back(Read::Local(call));
             }
             Local::Sleep { ms } if ms >= self.status.deadline.left_ms(self.now.uptime) => {
-                let message = format!(
-                    "a sleep of {ms} ms would pass the run's deadline; raise `deadline` in the \
-                     manifest"
-                );
+                let limit = match self.install.is_codemode() {
+                    true => "the program's time limit",
+                    false => "the run's deadline; raise `deadline` in the manifest",
+                };
+                let message = format!("a sleep of {ms} ms would pass {limit}");
                 return self.refuse(call, Failure::new("invalid_arguments", message));
             }
             Local::Sleep { ms } | Local::Timer { ms } => {
@@ -151,7 +152,7 @@ impl Step<'_> {
     }
 
     pub(super) fn announcement(&self, kind: Topic, title: String) -> Announcement {
-        let about = Announcement::new(self.now, kind, &self.install.grants.manifest.id, title);
+        let about = Announcement::new(self.now, kind, &self.flow.id, title);
         Announcement { run_id: Some(self.id), ..about }
     }
 }

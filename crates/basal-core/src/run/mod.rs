@@ -5,6 +5,7 @@
 
 mod flights;
 mod local;
+mod permits;
 mod remote;
 mod script;
 mod waits;
@@ -17,12 +18,13 @@ pub(crate) use remote::not_unknown;
 pub use remote::{Fate, Verdict};
 pub use script::Report;
 
+use crate::codemode::Rules;
 use crate::event::Filter;
 use crate::journal::{End, Entry, Journal, OutOfOrder, Phase, Record};
 use crate::time::earlier;
 use crate::{
-    Alarm, Change, Delivery, Effect, Failure, Install, Now, Order, Outcome, Output, Position,
-    RunId, RunState, Status,
+    Alarm, Change, Delivery, Effect, Failure, FlowRow, Install, Now, Order, Outcome, Output,
+    Position, RunId, RunState, Status,
 };
 use flights::Flights;
 use script::{History, Script};
@@ -50,7 +52,15 @@ impl Live {
     }
 
     pub fn is_halted(&self) -> bool {
-        !self.journal.unknown.is_empty() && !self.flights.any_flying()
+        self.needs_operator() && !self.flights.any_flying()
+    }
+
+    fn needs_operator(&self) -> bool {
+        !self.journal.unknown.is_empty() || self.journal.parked.is_some()
+    }
+
+    pub fn parked_on(&self) -> Option<Position> {
+        self.journal.parked
     }
 
     pub fn has_taken(&self, event: u64) -> bool {
@@ -81,6 +91,8 @@ pub(crate) enum Pace {
 pub(crate) struct Step<'a> {
     pub id: RunId,
     pub install: &'a Arc<Install>,
+    pub flow: &'a FlowRow,
+    pub rules: &'a BTreeMap<String, Rules>,
     pub status: &'a mut Status,
     pub live: &'a mut Live,
     pub pace: Pace,
@@ -93,11 +105,7 @@ impl Step<'_> {
     /// Does all that can be done now. Gives the run's end, once it has one and nothing is open.
     pub fn advance(&mut self) -> Option<End> {
         if self.status.deadline.at().is_some_and(|at| at <= self.now.uptime) {
-            let seconds = self.install.grants.manifest.deadline_ms / 1000;
-            let message = format!(
-                "the run passed its deadline of {seconds}s; raise `deadline` in the manifest"
-            );
-            self.end(End::Stopped(Failure::new("deadline", message)));
+            self.end(End::Stopped(self.overdue()));
         }
 
         self.launch();
@@ -141,7 +149,9 @@ impl Step<'_> {
             return;
         }
         self.release();
-        while let Some(&position) = self.live.journal.waiting.first() {
+        while let Some(position) =
+            self.live.journal.waiting.first().copied().or(self.live.journal.parked)
+        {
             self.record(Record::Cancelled { position });
         }
         self.cancel_queries();
@@ -166,10 +176,23 @@ impl Step<'_> {
         self.live.journal.end = Some(end);
     }
 
+    fn overdue(&self) -> Failure {
+        if self.install.is_codemode() {
+            let message = "the program passed its time limit, `limits.wall_ms`";
+            return Failure::new("budget_exhausted", message);
+        }
+        let seconds = self.install.grants.manifest.deadline_ms / 1000;
+        let message =
+            format!("the run passed its deadline of {seconds}s; raise `deadline` in the manifest");
+        Failure::new("deadline", message)
+    }
+
     fn state(&self) -> RunState {
         let Live { journal, script, .. } = &*self.live;
         if !journal.unknown.is_empty() {
             RunState::NeedsReconcile
+        } else if journal.parked.is_some() {
+            RunState::NeedsApproval
         } else if script.is_idle() && self.only_waits() {
             RunState::Waiting
         } else {
@@ -182,7 +205,7 @@ impl Step<'_> {
     }
 
     fn may_begin(&self) -> bool {
-        self.pace == Pace::Going && self.live.journal.unknown.is_empty()
+        self.pace == Pace::Going && !self.live.needs_operator()
     }
 
     fn record(&mut self, record: Record) {

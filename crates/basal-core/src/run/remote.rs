@@ -3,8 +3,8 @@
 
 use super::Step;
 use super::flights::{Flight, Leg};
-use crate::calls::{Action, Class, Dispatch, Remote, Reply, authorize};
-use crate::journal::{Call, Phase, Record};
+use crate::calls::{Action, Class, Dispatch, Remote, Reply};
+use crate::journal::{Call, End, Phase, Record};
 use crate::{CallId, Effect, Failure, Json, Position, Subject, Topic};
 
 /// How long a receiver is trusted to remember a key.
@@ -55,9 +55,10 @@ impl Step<'_> {
     pub fn recover(&mut self, mut fate: impl FnMut(CallId) -> Option<Fate>) {
         let open: Vec<Position> = self.live.journal.open.keys().copied().collect();
         for position in open {
-            let in_doubt = match self.live.journal.open[&position].phase {
-                Phase::Held => false,
-                Phase::Sent | Phase::Staged => true,
+            // An earlier call may have ended the run, and closed this one.
+            let in_doubt = match self.live.journal.open.get(&position).map(|open| &open.phase) {
+                Some(Phase::Held) => false,
+                Some(Phase::Sent | Phase::Staged) => true,
                 _ => continue,
             };
             let Some(remote) = self.rebuild(position) else { continue };
@@ -149,12 +150,17 @@ impl Step<'_> {
             }
             Verdict::NotApplied => {
                 self.record(Record::NotApplied { position });
-                if let Some(remote) = self.rebuild(position) {
-                    self.live.flights.put(position, Flight::new(remote, false), Leg::Ready);
-                }
+                self.ready(position);
             }
         }
         Ok(())
+    }
+
+    /// Lets a call that is held leave when there is room.
+    pub(super) fn ready(&mut self, position: Position) {
+        if let Some(remote) = self.rebuild(position) {
+            self.live.flights.put(position, Flight::new(remote, false), Leg::Ready);
+        }
     }
 
     /// Ends the rests that are over, and gives up on hosts that have gone silent.
@@ -175,10 +181,8 @@ impl Step<'_> {
 
     /// Sends the calls that are ready, as far as there is room.
     pub(super) fn launch(&mut self) {
-        if self.is_stopped() {
-            self.ground();
-        }
         while self.may_begin()
+            && !self.is_stopped()
             && self.live.flights.has_room()
             && let Some(position) = self.live.flights.first_ready()
             && let Some((flight, _)) = self.live.flights.take(position)
@@ -194,6 +198,9 @@ impl Step<'_> {
                 continue;
             }
             self.dispatch(position, flight);
+        }
+        if self.is_stopped() {
+            self.ground();
         }
     }
 
@@ -213,16 +220,17 @@ impl Step<'_> {
     /// A stopped run sends nothing more, except to finish a write that it has staged.
     fn ground(&mut self) {
         for position in self.live.flights.grounded() {
-            let phase = self.live.journal.open[&position].phase.clone();
-            if phase != Phase::Staged
-                && let Some((Flight { remote, .. }, _)) = self.live.flights.take(position)
-            {
-                if phase == Phase::Sent && remote.key_expires {
-                    let reason = "the run was stopped before an answer came";
-                    self.give_up(position, remote.reject_unknown, reason);
-                } else {
-                    self.record(Record::Cancelled { position });
+            let Some((flight, leg)) = self.live.flights.take(position) else { continue };
+            match self.live.journal.open[&position].phase {
+                Phase::Staged if leg == Leg::Ready && self.may_begin() => {
+                    self.dispatch(position, flight);
                 }
+                Phase::Staged => self.live.flights.put(position, flight, leg),
+                Phase::Sent if flight.remote.key_expires => {
+                    let reason = "the run was stopped before an answer came";
+                    self.give_up(position, flight.remote.reject_unknown, reason);
+                }
+                _ => self.record(Record::Cancelled { position }),
             }
         }
     }
@@ -252,26 +260,31 @@ impl Step<'_> {
 
     /// An outcome that cannot be proved is never guessed.
     fn give_up(&mut self, position: Position, reject: bool, reason: &str) {
-        if reject {
-            let message = format!("the call may or may not have happened: {reason}");
-            return self.settle(position, Err(Failure::new("outcome_unknown", message)));
+        let op = self.live.journal.open[&position].call.op.to_string();
+        if reject || self.install.is_codemode() {
+            let message = format!("call {position}, {op}, may or may not have happened: {reason}");
+            let error = Failure::new("outcome_unknown", message);
+            // A model's program would only try again, so it does not get to hear.
+            if self.install.is_codemode() {
+                self.end(End::Stopped(error.clone()));
+            }
+            return self.settle(position, Err(error));
         }
         self.move_to(position, Phase::Unknown { reason: reason.to_owned() });
         let call = self.call_id(position);
-        let op = self.live.journal.open[&position].call.op.to_string();
         // One crash can leave many calls unknown, and the operator needs to hear once.
         let title = format!("Run {} needs you: a call may or may not have happened", self.id);
         let told =
             (self.live.journal.unknown.len() == 1).then(|| self.announcement(Topic::Card, title));
         let subject = Subject::Reconcile { call, op, reason: reason.to_owned() };
-        self.out.raise(card_id(call), self.install.flow, subject, told, self.now);
+        self.out.raise(call.card_id(), self.install.flow, subject, told, self.now);
     }
 
     /// Checks a journaled call against the manifest again, to get its request back. A later build
-    /// can refuse what an earlier one allowed; then the call is closed here.
+    /// or later rules can refuse what was allowed; then the call is closed here.
     fn rebuild(&mut self, position: Position) -> Option<Remote> {
         let open = &self.live.journal.open[&position];
-        let refusal = match authorize(&self.install.grants, &open.call.op, &open.call.args) {
+        let refusal = match self.authorize(&open.call) {
             Ok(Action::Remote(remote)) if remote.class == open.class => return Some(remote),
             Ok(_) => Failure::new("denied", "this build sends the call in another way"),
             Err(refusal) => refusal,
@@ -287,10 +300,6 @@ impl Step<'_> {
     pub(super) fn call_id(&self, position: Position) -> CallId {
         CallId { run: self.id, position, attempt: self.live.journal.open[&position].attempt }
     }
-}
-
-pub(super) fn card_id(call: CallId) -> String {
-    format!("{}-{}", call.run.key(call.position), call.attempt)
 }
 
 pub(crate) fn not_unknown(CallId { run, position, .. }: CallId) -> Failure {

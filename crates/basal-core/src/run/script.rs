@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use super::Step;
 use crate::calls::{Action, Class, authorize};
+use crate::codemode::Program;
 use crate::journal::{Call, End, Entry, NoteKind, OpenCall, Phase, Record};
 use crate::{Activation, ActivationId, Delivery, Failure, Json, Order, Position, Read};
 
@@ -49,6 +50,7 @@ pub(super) struct Active {
     /// The journal's calls that the script has yet to issue again.
     expected: VecDeque<Call>,
     notes: u32,
+    max_tool_calls: u64,
     lingers_until: Option<u64>,
 }
 
@@ -149,6 +151,10 @@ impl Step<'_> {
         let position = journal.calls - active.expected.len() as Position;
         match report {
             Report::Call(call) => match active.expected.pop_front() {
+                None if call.is_of_tool() && journal.tool_calls >= active.max_tool_calls => {
+                    let limit = active.max_tool_calls;
+                    self.exhaust(format!("the program tried more than its {limit} tool calls"));
+                }
                 None => self.issue(call),
                 Some(recorded) if recorded == call => {}
                 Some(recorded) => self.mismatch(position, &recorded, &describe(&call)),
@@ -227,17 +233,20 @@ impl Step<'_> {
         self.record(Record::Activated);
         *self.activations += 1;
         let id = ActivationId { run: self.id.number, serial: *self.activations };
+        let program = self.install.is_codemode().then(|| Program::of(&history.trigger));
         self.live.script = Script::Active(Active {
             id,
             turns_owed: 1 + history.deliveries.len(),
             expected: history.calls,
             notes: 0,
+            max_tool_calls: program.as_ref().map_or(u64::MAX, |it| it.limits.tool_calls),
             lingers_until: None,
         });
         self.out.orders.push(Order::Activate(Activation {
             id,
             install: self.install.clone(),
             trigger: history.trigger,
+            program: program.map(|program| program.code),
             seed: history.seed,
             started_at: history.started_at.unwrap_or(self.live.journal.last_at),
             deliveries: history.deliveries,
@@ -255,11 +264,16 @@ impl Step<'_> {
         if self.live.journal.bytes > MAX_JOURNAL_BYTES {
             return self.exhaust("the run's calls and results passed 256 MiB in all".into());
         }
-        match authorize(&self.install.grants, &call.op, &call.args) {
+        match self.authorize(&call) {
             Ok(Action::Local(local)) => self.issue_local(call, local),
-            Ok(Action::Remote(remote)) => self.issue_remote(call, remote),
+            Ok(Action::Remote(remote)) => self.issue_or_ask(call, remote),
             Err(refusal) => self.refuse(call, refusal),
         }
+    }
+
+    pub(super) fn authorize(&self, call: &Call) -> Result<Action, Failure> {
+        self.check_denied(&call.op)?;
+        authorize(&self.install.grants, &call.op, &call.args)
     }
 
     /// Journals a call's intent and gives its position.

@@ -1,7 +1,6 @@
 //! Waiting for an event or for the operator's answer. Both come through the mailbox.
 
 use super::Step;
-use super::remote::card_id;
 use crate::calls::{Class, Question};
 use crate::event::{Event, Filter};
 use crate::journal::{Call, OpenCall, Phase, Record};
@@ -53,7 +52,7 @@ impl Step<'_> {
         let call = self.call_id(position);
         let announcement = self.announcement(Topic::Card, title.clone());
         let subject = Subject::Ask { call, title, options };
-        self.out.raise(card_id(call), self.install.flow, subject, Some(announcement), self.now);
+        self.out.raise(call.card_id(), self.install.flow, subject, Some(announcement), self.now);
     }
 
     /// An answer that comes after the question's time is none.
@@ -74,8 +73,8 @@ impl Step<'_> {
         let call = CallId { run: self.id, position, attempt: *attempt };
         self.out.changes.extend(match phase {
             Phase::Event { .. } => Some(Change::WaitClosed { run: self.id.number, position }),
-            Phase::Question { .. } | Phase::Unknown { .. } => {
-                Some(Change::CardClosed { card_id: card_id(call) })
+            Phase::Question { .. } | Phase::Unknown { .. } | Phase::Permit => {
+                Some(Change::CardClosed { card_id: call.card_id() })
             }
             _ => None,
         });

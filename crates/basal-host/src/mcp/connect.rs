@@ -58,6 +58,11 @@ impl Connection {
         // The library's text can quote a URL, which may be a credential.
         let service =
             service.map_err(|_| "it could not be reached, or does not speak MCP".to_owned())?;
+        // Through itself, one agent would reach another's tools, or the operator's.
+        let info = service.peer_info();
+        if info.is_some_and(|it| it.server_info.as_ref().is_some_and(|it| it.name == "basal")) {
+            return Err("it is basal itself".to_owned());
+        }
         Ok(Connection { service, _server: server })
     }
 

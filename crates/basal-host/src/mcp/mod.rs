@@ -1,6 +1,8 @@
 //! Modules as MCP servers: started on first use, restarted with backoff, and never sent a call twice.
 
 mod connect;
+mod module;
+mod offer;
 mod result;
 
 use std::collections::BTreeMap;
@@ -9,22 +11,16 @@ use std::time::Duration;
 
 use basal_core::Failure;
 use basal_core::calls::{Class, Dispatch, OpCall, Reply};
-use basal_core::manifest::Tool;
+use basal_core::manifest::{Tool, Toolbox};
 use basal_core::text::{excerpt, nearest};
 use rmcp::model::{CallToolRequestParams, MetaObject, RequestMetaObject};
-use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout_at};
 
-use connect::Connection;
 pub use connect::Transport;
+use module::Module;
 
 /// Where a call's idempotency key goes in `_meta`.
 const KEY_FIELD: &str = "basal/idempotencyKey";
-
-const START_WITHIN: Duration = Duration::from_secs(25);
-const FIRST_BACKOFF: Duration = Duration::from_millis(100);
-const LAST_BACKOFF: Duration = Duration::from_secs(30);
-const MAX_PAGES: usize = 1_000;
 
 #[derive(Debug, Clone)]
 pub struct ModuleConfig {
@@ -34,39 +30,32 @@ pub struct ModuleConfig {
 }
 
 #[derive(Default)]
-pub struct Modules(BTreeMap<String, Module>);
-
-struct Module {
-    name: String,
-    /// Or why its entry in the config cannot be used.
-    config: Result<ModuleConfig, String>,
-    state: Mutex<State>,
-}
-
-#[derive(Default)]
-struct State {
-    session: Option<Arc<Session>>,
-    /// After a failed start: its cause, when to try again, and how long that wait was.
-    backoff: Option<(Failure, Instant, Duration)>,
-}
-
-struct Session {
-    connection: Arc<Connection>,
-    tools: Vec<Tool>,
-}
+pub struct Modules(BTreeMap<String, Arc<Module>>);
 
 impl Modules {
     /// Starts nothing.
     pub fn new(configs: BTreeMap<String, Result<ModuleConfig, String>>) -> Modules {
-        let module = |(name, config): (String, _)| {
-            (name.clone(), Module { name, config, state: Mutex::default() })
-        };
+        let module = |(name, config): (String, _)| (name.clone(), Module::new(name, config));
         Modules(configs.into_iter().map(module).collect())
     }
 
     /// A module's ops as they are now.
     pub async fn catalog(&self, name: &str) -> Result<Vec<Tool>, Failure> {
-        Ok(self.module(name)?.session(true).await?.tools.clone())
+        let session = self.module(name)?.session(true).await?;
+        Ok(session.tools.values().map(|offer| offer.info.tool.clone()).collect())
+    }
+
+    /// Every module's ops. One that is broken or slow is a warning, and holds up the rest only once.
+    pub async fn toolbox(&self) -> Toolbox {
+        self.0.values().for_each(Module::refresh_apart);
+        let mut toolbox = Toolbox::default();
+        for module in self.0.values() {
+            match module.listing().await {
+                Ok(tools) => toolbox.tools.extend(tools.values().map(|it| it.info.clone())),
+                Err(failure) => toolbox.warnings.push(failure.message),
+            }
+        }
+        toolbox
     }
 
     /// Answers within the dispatch's timeout. Dropping the future abandons the call.
@@ -86,16 +75,19 @@ impl Modules {
             Err(_) => return Reply::NeverSent(too_long()),
         };
         // A query or a keyed call is sent again after a crash, which is safe only while it is one.
-        let class = session.tools.iter().find(|tool| tool.op == call.op).map(|tool| tool.class);
         let holds =
             |now| dispatch.class == Class::Mutation || now == dispatch.class || now == Class::Query;
-        if !class.is_some_and(holds) {
+        let Some(offer) = session.tools.get(&call.op).filter(|it| holds(it.info.tool.class)) else {
             let (module, op) = (&call.module, excerpt(&call.op));
             let message = format!(
                 "{module}/{op} is gone, or is not of its approved class; install the flow again"
             );
             return Reply::NeverSent(Failure::new("denied", message));
-        }
+        };
+        let arguments = match offer.check(arguments) {
+            Ok(arguments) => arguments,
+            Err(refusal) => return Reply::Done(Err(refusal)),
+        };
 
         let mut params = CallToolRequestParams::new(call.op.clone()).with_arguments(arguments);
         let key = [(KEY_FIELD.to_owned(), dispatch.key.clone().into())];
@@ -114,7 +106,7 @@ impl Modules {
         }
     }
 
-    fn module(&self, name: &str) -> Result<&Module, Failure> {
+    fn module(&self, name: &str) -> Result<&Arc<Module>, Failure> {
         self.0.get(name).ok_or_else(|| {
             let near = nearest(name, self.0.keys().map(String::as_str));
             let near = near.map(|near| format!(" (the nearest is `{near}`)")).unwrap_or_default();
@@ -122,59 +114,5 @@ impl Modules {
                 format!("there is no module `{name}`{near}; add [modules.{name}] to config.toml");
             Failure::new("not_found", message)
         })
-    }
-}
-
-impl Module {
-    /// Connects if need be, and lists the tools if they may have changed.
-    async fn session(&self, relists: bool) -> Result<Arc<Session>, Failure> {
-        let mut state = self.state.lock().await;
-        let open = state.session.clone().filter(|session| session.connection.is_open());
-        match (&open, &state.backoff) {
-            (Some(session), _) if !relists && !session.connection.tools_have_changed() => {
-                return Ok(session.clone());
-            }
-            (None, Some((failure, until, _))) if !relists && Instant::now() < *until => {
-                return Err(failure.clone());
-            }
-            _ => {}
-        }
-        let opened = self.open(open.map(|session| session.connection.clone()));
-        let opened = tokio::time::timeout(START_WITHIN, opened).await;
-        match opened.unwrap_or_else(|_| Err(format!("it did not answer within {START_WITHIN:?}"))) {
-            Ok(session) => {
-                state.backoff = None;
-                Ok(state.session.insert(Arc::new(session)).clone())
-            }
-            Err(why) => {
-                let failure = Failure::new(
-                    "module_unavailable",
-                    format!("module {}: {}", self.name, excerpt(&why)),
-                );
-                let wait =
-                    state.backoff.as_ref().map_or(FIRST_BACKOFF, |it| LAST_BACKOFF.min(it.2 * 2));
-                *state = State {
-                    session: None,
-                    backoff: Some((failure.clone(), Instant::now() + wait, wait)),
-                };
-                Err(failure)
-            }
-        }
-    }
-
-    async fn open(&self, connection: Option<Arc<Connection>>) -> Result<Session, String> {
-        let config = self.config.as_ref().map_err(String::clone)?;
-        let connection = match connection {
-            Some(connection) => connection,
-            None => Arc::new(Connection::open(&config.transport).await?),
-        };
-        let listed = connection.list_tools(MAX_PAGES).await?;
-        let tool = |tool: rmcp::model::Tool| {
-            let only_reads = tool.annotations.and_then(|it| it.read_only_hint) == Some(true);
-            let declared = if only_reads { Class::Query } else { Class::Mutation };
-            let class = config.classes.get(&*tool.name).copied().unwrap_or(declared);
-            Tool { module: self.name.clone(), op: tool.name.into_owned(), class }
-        };
-        Ok(Session { connection, tools: listed.into_iter().map(tool).collect() })
     }
 }

@@ -75,6 +75,8 @@ pub enum Verb {
         #[arg(long)]
         wait: bool,
     },
+    /// Run a program over the tools of the modules, as the operator
+    Codemode(super::codemode::Codemode),
     /// Run the daemon: schedules, events, the HTTP API and notifications
     Serve(super::serve::Serve),
     /// Manage the tokens of the HTTP API
@@ -148,7 +150,7 @@ pub struct Trigger {
 pub struct Runs {
     #[arg(long)]
     pub flow: Option<String>,
-    /// queued, running, waiting, needs_reconcile, succeeded, failed or cancelled
+    /// queued, running, waiting, needs_reconcile, needs_approval, succeeded, failed or cancelled
     #[arg(long, value_parser = word::<RunState>)]
     pub state: Option<RunState>,
     /// [default: 50]

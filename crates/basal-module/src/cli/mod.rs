@@ -1,6 +1,7 @@
 //! The command line: each verb is a few ops and a way to show their answer.
 
 mod args;
+mod codemode;
 mod doctor;
 mod flows;
 mod folder;
@@ -17,6 +18,7 @@ use std::process::ExitCode;
 
 use basal_core::text::escape_lines;
 use basal_core::{Failure, Json};
+use basal_runtime::ops::runs::RunParams;
 use basal_runtime::views::ErrorView;
 use clap::Parser;
 use serde::Serialize;
@@ -46,11 +48,13 @@ struct Report {
     json: Json,
     text: String,
     exit: Exit,
+    /// The program whose result this is.
+    delivers: Option<RunParams>,
 }
 
 impl Report {
     fn new(value: &impl Serialize, text: String) -> Report {
-        Report { json: Json::of(value), text, exit: Exit::Done }
+        Report { json: Json::of(value), text, exit: Exit::Done, delivers: None }
     }
 
     fn exit(self, exit: Exit) -> Report {
@@ -106,9 +110,19 @@ async fn run(Args { home, json, verb }: Args) -> Exit {
         report = perform(&client, verb) => (report, FINISH_WITHIN_MS),
         failure = interrupted() => (Err(failure), INTERRUPT_WITHIN_MS),
     };
+    let mut report = report.unwrap_or_else(Report::of_failure);
+    let delivers = report.delivers.take();
     // Before the answer is out, so that nothing new is sent once the user has read it.
-    client.drain(within_ms);
-    let exit = print(report.unwrap_or_else(Report::of_failure), json).await;
+    if delivers.is_none() {
+        client.drain(within_ms);
+    }
+    let mut exit = print(report, json).await;
+    // Until now, the same command would have given the same run.
+    if let Some(run) = delivers
+        && let Err(failure) = client.op::<Json>("codemode.ack", &run).await
+    {
+        exit = Report::of_failure(failure).exit;
+    }
     let closed = tokio::select! {
         closed = client.close(within_ms) => closed,
         failure = interrupted() => Err(failure),
@@ -135,6 +149,7 @@ async fn perform(client: &Client, verb: Verb) -> Result<Report, Failure> {
         Verb::Serve(_) => unreachable!("the daemon is no client of the store"),
         Verb::Token(verb) => tokens::perform(client.home(), verb),
         Verb::Secret(verb) => secrets::perform(client.home(), verb).await,
+        Verb::Codemode(args) => codemode::run(client, args).await,
         Verb::Doctor => doctor::doctor(client).await,
         Verb::Verify => store::verify(client).await,
         Verb::Backup { file } => store::backup(client, &file).await,

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use basal_core::Failure;
+use basal_core::manifest::Toolbox;
 use basal_host::Builtins;
 use basal_runtime::Handle;
-use basal_runtime::seams::{Catalog, Committed, Event, Host, Ticket};
+use basal_runtime::seams::{Catalog, Committed, Event, Host, Later, Ticket};
 use tokio::task::{AbortHandle, JoinSet};
 
 pub struct RealHost {
@@ -48,6 +49,11 @@ impl Host for RealHost {
     fn catalog(&mut self, module: &str) -> Catalog {
         let (builtins, module) = (self.builtins.clone(), module.to_owned());
         Box::pin(async move { builtins.modules.catalog(&module).await })
+    }
+
+    fn toolbox(&mut self) -> Later<Toolbox> {
+        let builtins = self.builtins.clone();
+        Box::pin(async move { builtins.modules.toolbox().await })
     }
 
     fn resolve_root(&mut self, path: &str) -> Result<String, Failure> {

@@ -153,6 +153,10 @@ impl Host for Hooked<Box<dyn Host>> {
         self.0.catalog(module)
     }
 
+    fn toolbox(&mut self) -> basal_runtime::seams::Later<basal_core::manifest::Toolbox> {
+        self.0.toolbox()
+    }
+
     fn resolve_root(&mut self, path: &str) -> Result<String, Failure> {
         self.0.resolve_root(path)
     }

@@ -1,6 +1,7 @@
 //! The operator's open questions, and answering any of them by its id.
 
 use basal_core::card::Approval;
+use basal_core::codemode::Permit;
 use basal_core::{CallId, Card, Disabler, Failure, Json, Subject, Verdict};
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +29,7 @@ pub enum CardKind {
     Approval,
     Reconcile,
     Ask,
+    Permit,
     Disabled,
 }
 
@@ -51,6 +53,16 @@ fn view(desk: &mut Desk, Card { id, flow, raised_at, subject }: Card) -> Result<
             (CardKind::Reconcile, title, words(&["applied", "not_applied", "fail"]), Some(call))
         }
         Subject::Ask { call, title, options } => (CardKind::Ask, title, options, Some(call)),
+        Subject::Permit { call, tool, args, is_whole } => {
+            let agent = row.owner.unwrap_or_default();
+            let rest = if is_whole {
+                String::new()
+            } else {
+                format!("… (`ck-basal show {}` has the rest)", call.run)
+            };
+            let title = format!("May {agent} call {} with {args}{rest}?", tool.name());
+            (CardKind::Permit, title, words(&Permit::NAMED.map(|it| it.0)), Some(call))
+        }
         Subject::Disabled { reason } => {
             let title = format!("Enable {} again? It was disabled: {reason}", row.id);
             (CardKind::Disabled, title, words(&["enable", "keep_disabled"]), None)
@@ -78,12 +90,17 @@ pub(super) async fn answer(asker: Asker, params: AnswerParams) -> Result<AnswerP
             let card = desk.store.card(&params.card_id)?.ok_or_else(|| {
                 Failure::new("not_found", "no open card has that id; `ck-basal cards` lists them")
             })?;
-            let (flow, now) = (card.flow, desk.now);
+            let (flow, subject, now) = (card.flow, card.subject.clone(), desk.now);
             let CardView { kind, flow_id, options, call, approval, .. } = view(desk, card)?;
             if !options.contains(&params.option) {
                 return Err(invalid(format!("the options are {}", Json::of(&options))));
             }
             let core = &mut *desk.core;
+            let permit = Permit::NAMED.into_iter().find(|(name, _)| *name == params.option);
+            if let (Subject::Permit { call, tool, .. }, Some((_, permit))) = (subject, permit) {
+                core.permit(now, call, tool, permit);
+                return Ok(params);
+            }
             match (kind, call, approval, params.option.as_str()) {
                 (_, _, Some(card), "approve") => {
                     core.approve(now, &flow_id, &card.code_hash, Some(&params.card_id))?;

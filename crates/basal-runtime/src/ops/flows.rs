@@ -1,6 +1,7 @@
 //! Looking at flows, and switching them on and off.
 
 use basal_core::calls::Kv;
+use basal_core::codemode::is_codemode;
 use basal_core::schedule::{Calendar, Timing, iso, parse_time};
 use basal_core::{Change, Disabled, Disabler, Failure, Flow, Json, KvSpace, RunId, RunState};
 use basal_store::RunFilter;
@@ -69,7 +70,11 @@ pub(super) async fn list(asker: Asker, params: ListParams) -> Result<FlowList, F
             let core = &*desk.core;
             let wanted: Vec<&Flow> = match &params.flow_ids {
                 Some(ids) => ids.iter().filter_map(|id| core.flow(id).ok()).collect(),
-                None => core.flows().collect(),
+                // The flows behind codemode are of interest only when they are switched off.
+                None => core
+                    .flows()
+                    .filter(|it| !is_codemode(&it.row.id) || it.row.disabled.is_some())
+                    .collect(),
             };
             let mut flows = Vec::new();
             for flow in wanted.into_iter().filter(|flow| caller.sees(flow)) {

@@ -66,7 +66,7 @@ pub(super) async fn install(asker: Asker, params: InstallParams) -> Result<Insta
 
     let mut catalog = Vec::new();
     for module in manifest.ops.iter().map(|it| it.module.clone()).collect::<BTreeSet<_>>() {
-        catalog.extend(asker.look(move |desk, _| Ok(desk.host.catalog(&module))).await?.await?);
+        catalog.extend(asker.handle.host(move |host| host.catalog(&module)).await?.await?);
     }
     let ops = manifest.bind_ops(&catalog, params.loop_override)?;
 

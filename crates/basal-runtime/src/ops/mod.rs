@@ -1,6 +1,7 @@
 //! The one table of ops. The command line and every other door call these and nothing else.
 
 pub mod cards;
+pub mod codemode;
 pub mod events;
 pub mod flows;
 pub mod inbox;
@@ -108,6 +109,11 @@ ops! {
     "run.list": Owner => runs::list,
     "run.cancel": Operator => runs::cancel,
     "run.rerun": Operator => runs::rerun,
+    "codemode.run": Owner => codemode::run,
+    "codemode.result": Owner => codemode::result,
+    "codemode.ack": Owner => codemode::ack,
+    "codemode.cancel": Owner => codemode::cancel,
+    "codemode.tools": Owner => codemode::tools,
     "kv.list": Owner => flows::kv_list,
     "kv.get": Owner => flows::kv_get,
     "kv.delete": Operator => flows::kv_delete,

@@ -1,5 +1,6 @@
 //! Starting runs, looking at them, and settling their unknown outcomes.
 
+use basal_core::codemode::is_codemode;
 use basal_core::journal::Record;
 use basal_core::schedule::{self, parse_time};
 use basal_core::{
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::{Asker, Caller, NoParams, invalid, present};
 use crate::desk::Desk;
 use crate::views::{RunView, no_such_run};
+use crate::waiters::Patience;
 
 const MAX_KEY_BYTES: usize = 256;
 const DEFAULT_LIMIT: u32 = 50;
@@ -34,21 +36,34 @@ pub struct TriggerParams {
     pub wait: bool,
 }
 
-pub(super) async fn trigger(asker: Asker, params: TriggerParams) -> Result<RunView, Failure> {
-    let TriggerParams { flow_id, trigger, due, key, join, wait } = params;
-    if key.as_ref().is_some_and(|key| !(1..=MAX_KEY_BYTES).contains(&key.len())) {
+/// Keys that people choose have their own prefix, apart from those that basal makes.
+pub(super) fn receipt(key: String) -> Result<String, Failure> {
+    if !(1..=MAX_KEY_BYTES).contains(&key.len()) {
         return Err(invalid(format!("a key has 1 to {MAX_KEY_BYTES} bytes")));
     }
+    Ok(format!(":{key}"))
+}
+
+pub(super) fn pruned(run: RunId) -> Failure {
+    Failure::new(
+        "pruned",
+        format!("that key had its run, {run}, which ended and is no longer kept"),
+    )
+}
+
+pub(super) async fn trigger(asker: Asker, params: TriggerParams) -> Result<RunView, Failure> {
+    let TriggerParams { flow_id, trigger, due, key, join, wait } = params;
+    if is_codemode(&flow_id) {
+        return Err(invalid("that flow runs programs; `codemode.run` starts one"));
+    }
+    let key = key.map(receipt).transpose()?;
     let (trigger, key) = match (due, trigger, key) {
         (Some(due), None, None) => {
             let due = parse_time(&due).map_err(invalid)?;
             (schedule::trigger(due), Some(due_key(due)))
         }
         (Some(_), ..) => return Err(invalid("a due time is its own trigger and key")),
-        // Keys that people choose have their own prefix, apart from those that basal makes.
-        (None, trigger, key) => {
-            (trigger.unwrap_or_else(|| Json::of(&NoParams {})), key.map(|key| format!(":{key}")))
-        }
+        (None, trigger, key) => (trigger.unwrap_or_else(|| Json::of(&NoParams {})), key),
     };
     admit(asker, wait, move |desk| {
         let flow = desk.core.flow(&flow_id)?.row.number;
@@ -95,15 +110,14 @@ async fn admit(
             Ok((flow, desk.core.admit(desk.now, admission)?, is_known))
         })?;
         if is_known && desk.store.run(run)?.is_none() {
-            let message = format!("that key had its run, {run}, which ended and is no longer kept");
-            return Err(Failure::new("pruned", message));
+            return Err(pruned(run));
         }
         desk.core.wake(desk.now, flow);
         desk.settle()?;
         Ok(run)
     };
     if wait {
-        return asker.handle.wait(admit).await;
+        return asker.handle.wait(Patience::default(), admit).await;
     }
     asker.handle.ask(|desk| admit(desk).and_then(|run| RunView::brief(desk, run))).await
 }
@@ -119,7 +133,7 @@ pub(super) async fn cancel(asker: Asker, params: RunParams) -> Result<RunView, F
         .await
 }
 
-fn trigger_of(desk: &mut Desk, run: RunNumber) -> Result<Json, Failure> {
+pub(super) fn trigger_of(desk: &mut Desk, run: RunNumber) -> Result<Json, Failure> {
     match desk.store.journal(run)?.into_iter().next().map(|entry| entry.record) {
         Some(Record::Admitted { trigger, .. }) => Ok(trigger),
         _ => Err(desk.store.condemn(format!("run {run} has no admission")).into()),
@@ -148,7 +162,7 @@ pub struct RunParams {
 }
 
 /// Another's run is as good as absent.
-fn find(desk: &mut Desk, caller: &Caller, run_id: &str) -> Result<StoredRun, Failure> {
+pub(super) fn find(desk: &mut Desk, caller: &Caller, run_id: &str) -> Result<StoredRun, Failure> {
     let id = run_id.parse()?;
     let seen =
         |run: &StoredRun| desk.core.flow_by_number(run.row.flow).is_some_and(|it| caller.sees(it));
@@ -161,7 +175,7 @@ pub(super) async fn wait(asker: Asker, params: RunParams) -> Result<RunView, Fai
         desk.core.wake(desk.now, run.flow);
         Ok(run.id)
     };
-    asker.handle.wait(resume).await
+    asker.handle.wait(Patience::default(), resume).await
 }
 
 pub(super) async fn show(asker: Asker, params: RunParams) -> Result<RunView, Failure> {

@@ -29,6 +29,10 @@ pub struct FlowHealth {
     pub running: usize,
     pub waiting: usize,
     pub needs_reconcile: usize,
+    pub needs_approval: usize,
+    /// The tools that this agent's programs may always call.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub allowed: Vec<String>,
 }
 
 pub(super) async fn health(asker: Asker, _: NoParams) -> Result<Health, Failure> {
@@ -49,6 +53,8 @@ pub(super) async fn health(asker: Asker, _: NoParams) -> Result<Health, Failure>
                     running: count(RunState::Running),
                     waiting: count(RunState::Waiting),
                     needs_reconcile: count(RunState::NeedsReconcile),
+                    needs_approval: count(RunState::NeedsApproval),
+                    allowed: flow.row.allowed.iter().map(|tool| tool.name()).collect(),
                 }
             });
             let (mode, cards) = (desk.settings.mode, desk.store.cards()?.len());

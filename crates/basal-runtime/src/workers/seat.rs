@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use basal_core::journal::{Call, End, NoteKind};
 use basal_core::{
-    Activation, ActivationId, Delivery, Failure, FlowNumber, InstallNumber, Json, Report, RunNumber,
+    Activation, ActivationId, Delivery, Failure, FlowNumber, Install, InstallNumber, Json, Report,
+    RunNumber,
 };
 use basal_proto::{self as proto, FromWorker, Rejection, Start, ToWorker, encode};
 use basal_store::StoreError;
@@ -86,18 +87,18 @@ impl Seat {
         let install = &activation.install;
         let code = install.number;
         if self.loaded.insert(code) {
-            let source = &desk.store.code(&install.code_hash)?.script;
-            encode(&ToWorker::Load { code, name: SCRIPT_NAME, source }, &mut self.outbox);
+            self.load(install, desk)?;
         }
         let limits = &install.grants.manifest.limits;
         self.seat(id, Purpose::Run(activation.id), limits.cpu_ms, activation.replayed_turns);
         let owner = desk.core.flow_by_number(install.flow).and_then(|flow| flow.row.owner.as_ref());
         let owner = Json::of(&serde_json::json!({ "agent_id": owner }));
+        let program = activation.program.as_deref();
         let start = Start {
             activation: id,
             code,
-            program: None,
-            trigger: activation.trigger.text(),
+            program,
+            trigger: if program.is_some() { "null" } else { activation.trigger.text() },
             params: "{}",
             owner: owner.text(),
             seed: activation.seed,
@@ -107,6 +108,21 @@ impl Seat {
         };
         self.ask(id, &ToWorker::Start(start));
         activation.deliveries.iter().for_each(|delivery| self.deliver(id, delivery));
+        Ok(())
+    }
+
+    fn load(&mut self, install: &Install, desk: &mut Desk) -> Result<(), StoreError> {
+        let code = install.number;
+        if install.is_codemode() {
+            let mut tools: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+            for tool in &install.grants.binding.ops {
+                tools.entry(&tool.module).or_default().push(&tool.op);
+            }
+            encode(&ToWorker::Toolbox { code, tools: Json::of(&tools).text() }, &mut self.outbox);
+        } else {
+            let source = &desk.store.code(&install.code_hash)?.script;
+            encode(&ToWorker::Load { code, name: SCRIPT_NAME, source }, &mut self.outbox);
+        }
         Ok(())
     }
 

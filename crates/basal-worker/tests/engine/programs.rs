@@ -93,7 +93,7 @@ fn deep_nesting_of_any_kind_is_refused() {
         ("new ", ""),
         ("if(a)", ""),
         ("a?a:", ""),
-        ("class{a=", "}"),
+        ("(class{a=", "})"),
     ];
     let mut parent = Parent::toolbox();
     for (open, close) in nests {

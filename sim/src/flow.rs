@@ -254,7 +254,7 @@ impl Flow {
     }
 }
 
-/// The flow that a script belongs to, from its first line.
+/// The flow that a script belongs to, or the name of a program, from its first line.
 pub(crate) fn id_in(source: &str) -> &str {
     source.lines().next().and_then(|line| line.strip_prefix("// ")).unwrap_or_default()
 }

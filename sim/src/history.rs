@@ -4,6 +4,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::program::Rules;
 use crate::{Fault, Point, trigger};
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -33,6 +34,8 @@ pub enum Observation {
         answer: String,
     },
     Started,
+    /// The agent's rules from now on.
+    Configured(Rules),
     Stopped(Stop),
     /// Nothing has happened for longer than any timer or timeout, and no fault is to blame. The
     /// runs of the `endless` flows never end.
@@ -213,7 +216,7 @@ pub struct Moment {
 
 impl Run {
     /// Gives an event or a due time the id that its script made of it.
-    pub(crate) fn named(mut self) -> Run {
+    pub fn named(mut self) -> Run {
         if let Some(id) = trigger::name(&self.flow_id, &self.trigger) {
             self.trigger["id"] = id.into();
         }
@@ -282,7 +285,7 @@ pub struct Remains {
     pub inbox: Vec<Value>,
     /// How many open cards ask about an unknown outcome.
     pub reconcile_cards: usize,
-    /// How many are a script's question.
+    /// How many are a script's question, or a program's call.
     pub ask_cards: usize,
 }
 

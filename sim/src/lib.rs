@@ -14,6 +14,7 @@ pub mod history;
 pub mod marks;
 pub mod oracle;
 pub mod plan;
+pub mod program;
 pub mod report;
 pub mod scenarios;
 mod shrink;

@@ -204,6 +204,15 @@ pub(crate) const MARKS: &[Mark] = &[
             _ => false,
         })
     }),
+    ("program_ended_in_doubt", |facts| program(facts, |it| it["error"]["code"] == "outcome_unknown")),
+    ("program_still_running", |facts| program(facts, |it| it["status"] == "running")),
+    ("program_over_its_limit", |facts| program(facts, |it| it["status"] == "budget_exhausted")),
+    ("program_joined_after_its_end", |facts| program(facts, |it| it["warnings"][0].is_string())),
+    ("permit_once", |facts| permit(facts, "once")),
+    ("permit_run", |facts| permit(facts, "run")),
+    ("permit_always", |facts| permit(facts, "always")),
+    ("permit_no", |facts| call(facts, |it| says(it, "the operator said no"))),
+    ("tool_denied", |facts| call(facts, |it| says(it, "is denied to this agent"))),
     ("run_ended_by_a_restore", |facts| run(facts, |it| it.failed_with("restored"))),
 ];
 
@@ -276,6 +285,14 @@ fn call(facts: &Facts, test: impl Fn(&Call) -> bool) -> bool {
 
 fn emitted(facts: &Facts, test: impl Fn(&serde_json::Value) -> bool) -> bool {
     facts.asks_of("event.emit").flat_map(|ask| &ask.results).any(|(_, told)| test(told))
+}
+
+fn program(facts: &Facts, test: impl Fn(&serde_json::Value) -> bool) -> bool {
+    facts.asks_of("codemode.run").flat_map(|ask| &ask.results).any(|(_, told)| test(told))
+}
+
+fn permit(facts: &Facts, option: &str) -> bool {
+    facts.asks_of("card.answer").any(|ask| ask.params["option"] == option && ask.told().is_some())
 }
 
 fn caught_up(facts: &Facts, policy: &str) -> bool {

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::flow::Flow;
+use crate::program::{Rules, Submit};
 use crate::witness::Policy;
 use crate::{Fault, Point};
 
@@ -77,9 +78,12 @@ pub enum Action {
     Enable(String),
     Revoke(String),
     Trigger(Trigger),
+    Submit(Submit),
+    /// Gives the agent these rules, and restarts the parent if one is up.
+    Configure(Rules),
     /// Publishes the event of this number. The same number is a redelivery.
     Emit(u32),
-    /// Answers every open question.
+    /// Answers every open question, and every card on which a program is parked.
     Answer,
     /// Cancels one of the unfinished runs, counted from the newest.
     Cancel(usize),

@@ -1,4 +1,4 @@
-//! Flows small enough to be cut at every point. They reach the world only through `net.fetch`, so
+//! Flows small enough to be cut at every point. They reach the world only through `net.fetch` and tools, so
 //! real processes can run them against any origin.
 
 use crate::Plan;
@@ -6,6 +6,7 @@ use crate::flow::Flow;
 use crate::flow::Method::{Get, Patch, Post, Put};
 use crate::flow::Statement::*;
 use crate::plan::{Action, Step, Trigger};
+use crate::program::Submit;
 
 pub struct Scenario {
     /// Its id is the scenario's name.
@@ -14,10 +15,12 @@ pub struct Scenario {
     pub runs: usize,
     /// Small enough to cut at every pair of points.
     pub is_small: bool,
+    /// The operator sends its script as a program, and deploys nothing.
+    pub is_program: bool,
 }
 
 pub fn all() -> Vec<Scenario> {
-    let small = |id, script| Scenario { flow: Flow::new(id, script), runs: 1, is_small: true };
+    let small = |id, script| Scenario { flow: Flow::new(id, script), runs: 1, is_small: true, is_program: false };
     let branches =
         vec![vec![Fetch(Post), Count], vec![Fetch(Get), Fetch(Put)], vec![Sleep(5), Digest]];
     let race = Race(vec![vec![Fetch(Get)], vec![Sleep(1)]]);
@@ -34,18 +37,27 @@ pub fn all() -> Vec<Scenario> {
                     vec![race, Catch(vec![Fetch(Patch)]), Detach(vec![Fetch(Post)])],
                 )
             },
-            runs: 3,
-            is_small: false,
+            runs: 3, is_small: false, is_program: false },
+        Scenario {
+            is_program: true,
+            ..small("program", vec![Tool(Get), Catch(vec![Tool(Post)]), Tool(Get), Tool(Patch)])
         },
     ]
 }
 
 impl Scenario {
+    pub fn submit(&self) -> Submit {
+        Submit { flow: self.flow.name(), as_operator: true, acks: true, ..Submit::default() }
+    }
+
     /// Deploys the flow and follows its runs, with no fault.
     pub fn plan(&self) -> Plan {
         let trigger = Trigger { flow: self.flow.id.clone(), follow: true, ..Trigger::default() };
         let mut actions = vec![Action::Deploy(self.flow.name())];
         actions.extend(vec![Action::Trigger(trigger); self.runs]);
+        if self.is_program {
+            actions = vec![Action::Configure(Default::default()), Action::Submit(self.submit())];
+        }
         let steps = actions.into_iter().map(Step::from).collect();
         Plan { flows: vec![self.flow.clone()], steps, ..Plan::default() }
     }

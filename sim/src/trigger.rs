@@ -67,7 +67,8 @@ impl On {
 /// A name for one trigger of one flow, which no other has.
 pub(crate) fn name(flow: &str, trigger: &Value) -> Option<String> {
     let key = trigger["event"]["event_key"].as_str().or(trigger["due"].as_str());
-    trigger["id"].as_str().map(str::to_owned).or(key.map(|key| format!("{flow}-{key}")))
+    let program = trigger["code"].as_str().map(crate::flow::id_in);
+    trigger["id"].as_str().or(program).map(str::to_owned).or(key.map(|key| format!("{flow}-{key}")))
 }
 
 /// The params of `event.emit`. Even numbers are pushes.

@@ -1,6 +1,7 @@
 //! Runs the simulator's scenarios on real confined workers, a real disk and a loopback witness, with
 //! a SIGKILL at every seam operation in turn, and judges each history with the simulator's oracle.
 
+mod module;
 mod operator;
 mod programs;
 mod sweep;

@@ -32,6 +32,9 @@ pub struct Operator<'a> {
 
 impl Operator<'_> {
     pub fn deploy(&mut self, scenario: &Scenario) -> anyhow::Result<()> {
+        if scenario.is_program {
+            return self.ask("flow.list", json!({})).map(drop);
+        }
         let params = scenario.flow.install_params(Places::at(&self.world.origin()));
         let installed = self.ask("flow.install", params)?;
         let params = json!({"flow_id": installed["flow_id"], "code_hash": installed["code_hash"]});
@@ -40,7 +43,10 @@ impl Operator<'_> {
 
     pub fn see_through(&mut self, scenario: &Scenario) -> anyhow::Result<()> {
         let mut run_ids = Vec::new();
-        for number in 1..=scenario.runs {
+        if scenario.is_program {
+            run_ids.push(json!({"run_id": self.submit(scenario)?["run_id"]}));
+        }
+        for number in (1..=scenario.runs).filter(|_| !scenario.is_program) {
             let (id, wait) = (format!("t{number}"), number == scenario.runs);
             let params = json!({"flow_id": scenario.flow.id, "trigger": {"id": id}, "key": id, "wait": wait});
             let run = self.ask("flow.trigger", params)?;
@@ -58,7 +64,7 @@ impl Operator<'_> {
                     run = Run::deserialize(self.ask("run.show", params.clone())?)?;
                 }
                 self.settle(&run)?;
-                runs.push(run);
+                runs.push(run.named());
             }
             if runs.iter().all(Run::has_ended) {
                 let mut store = Store::open(&mut FileDisk(self.home.join("store.db")))?;
@@ -67,6 +73,14 @@ impl Operator<'_> {
             }
         }
         bail!("the runs do not end")
+    }
+
+    fn submit(&mut self, scenario: &Scenario) -> anyhow::Result<Value> {
+        let module = format!("[modules.tools]\nurl = \"{}/mcp\"", self.world.origin());
+        std::fs::write(self.home.join("config.toml"), module)?;
+        let (params, file) = (scenario.submit().params(&scenario.flow, "t1"), self.home.join("t1"));
+        std::fs::write(&file, params["code"].as_str().context("a program has code")?)?;
+        self.type_in("codemode.run", params, &["codemode", &file.to_string_lossy()])
     }
 
     fn settle(&mut self, run: &Run) -> anyhow::Result<()> {
@@ -79,29 +93,35 @@ impl Operator<'_> {
     }
 
     fn ask(&mut self, op: &str, params: Value) -> anyhow::Result<Value> {
+        let text = params.to_string();
+        self.type_in(op, params, &["op", op, &text])
+    }
+
+    fn type_in(&mut self, op: &str, params: Value, words: &[&str]) -> anyhow::Result<Value> {
         let request = self.world.seen().history.len() as u64;
         self.world.observe(Observation::Asked { request, op: op.into(), params: params.clone() });
         for _ in 0..MAX_TRIES {
             // A command that hangs must fail the sweep, and not stall it.
             let mut command = Command::new("timeout");
             command.args(["--foreground", "60"]).arg(&self.program).arg("--home").arg(self.home);
-            command.args(["--json", "op", op, &params.to_string()]);
+            command.arg("--json").args(words);
             self.world.observe(Observation::Started);
             let output =
                 command.envs(self.cut.iter().map(|cut| ("BASAL_RIG_CUT", cut))).output()?;
             self.world.catch_up()?;
-            if output.status.signal() == Some(SIGKILL)
-                || output.status.code() == Some(128 + SIGKILL)
-            {
-                self.world.observe(Observation::Stopped(Stop::Killed));
-                self.kills += 1;
+            let is_killed = output.status.signal() == Some(SIGKILL)
+                || output.status.code() == Some(128 + SIGKILL);
+            self.kills += u32::from(is_killed);
+            self.world.observe(Observation::Stopped(if is_killed { Stop::Killed } else { Stop::Drained }));
+            // Whoever has read a program's result and sends it again wants another run.
+            let is_program = op == "codemode.run";
+            if is_killed && (!is_program || output.stdout.is_empty()) {
                 continue;
             }
-            self.world.observe(Observation::Stopped(Stop::Drained));
             let stderr = String::from_utf8_lossy(&output.stderr);
             let answer: Value = serde_json::from_slice(&output.stdout)
                 .with_context(|| format!("{op} ended with {}: {stderr}", output.status))?;
-            if output.status.success() {
+            if output.status.success() || is_program && answer["run_id"].is_string() {
                 self.world.observe(Observation::Told { request, answer: Ok(answer.clone()) });
                 return Ok(answer);
             }

@@ -65,10 +65,21 @@ impl World {
                 break request;
             }
         };
-        let (answer, received) = self.seen().witness.receive(request);
-        self.observe(received);
-        let head =
-            format!("HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: {}", answer.len());
+        let receive = |request| {
+            let (answer, received) = self.seen().witness.receive(request);
+            self.observe(received);
+            answer
+        };
+        let answer = match request.target.ends_with("/mcp") {
+            true => crate::module::answer(&serde_json::from_str(&request.body)?, receive),
+            false => receive(request),
+        };
+        let status = if answer.is_empty() { "202 Accepted" } else { "200 OK" };
+        let head = format!(
+            "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-type: application/json\r\n\
+             content-length: {}",
+            answer.len()
+        );
         Ok(stream.write_all(format!("{head}\r\n\r\n{answer}").as_bytes())?)
     }
 

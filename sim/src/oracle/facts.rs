@@ -4,9 +4,9 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::Fault;
+use crate::{Fault, program};
 use crate::history::{Call, Event, Observation, Remains, Request, Run};
 
 pub struct Facts<'a> {
@@ -89,6 +89,9 @@ impl<'a> Facts<'a> {
         match what {
             Observation::Asked { request, op, params } => {
                 self.asks.insert(*request, Ask { at, op, params, results: vec![], refusal: None });
+                if op == "codemode.run" {
+                    self.learn_programs();
+                }
                 let text = params["manifest"].as_str().filter(|_| op == "flow.install");
                 if let Some(manifest) = text.and_then(|it| serde_json::from_str::<Value>(it).ok()) {
                     let id = manifest["id"].as_str().unwrap_or_default().to_owned();
@@ -121,6 +124,15 @@ impl<'a> Facts<'a> {
             }
             Observation::Restored => self.restored = Some(at),
             _ => {}
+        }
+    }
+
+    /// Programs are judged as flows that have every tool. Their agent's rules have their own check.
+    fn learn_programs(&mut self) {
+        let ops = program::TOOLS.map(|op| json!({ "op": op, "on_unknown": "reject" }));
+        for flow in program::FLOWS {
+            let manifest = || json!({ "ops": ops, "concurrency": 1024 });
+            self.manifests.entry((flow.to_owned(), 1)).or_insert_with(manifest);
         }
     }
 

@@ -22,6 +22,7 @@ mod local;
 mod mailbox;
 mod once;
 mod outcomes;
+mod programs;
 mod replay;
 mod restore;
 mod retention;
@@ -59,6 +60,7 @@ pub enum Invariant {
     Stops,
     Retention,
     Restore,
+    Programs,
 }
 
 impl Invariant {
@@ -89,6 +91,7 @@ impl Invariant {
             Invariant::Stops => (stops::PROMISE, stops::check),
             Invariant::Retention => (retention::PROMISE, retention::check),
             Invariant::Restore => (restore::PROMISE, restore::check),
+            Invariant::Programs => (programs::PROMISE, programs::check),
         }
     }
 }

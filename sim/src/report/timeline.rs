@@ -159,6 +159,7 @@ fn describe(what: &Observation) -> (Lane, String) {
             let time = jiff::Timestamp::from_millisecond(*wall_ms).unwrap_or_default();
             (Parent, format!("its clock says {time}"))
         }
+        Observation::Configured(rules) => (Operator, format!("gives the agent {rules:?}")),
         Observation::BackedUp => (Disk, "is copied".into()),
         Observation::Restored => (Disk, "is replaced by its copy".into()),
         Observation::Pruned { run, .. } => (Operator, format!("finds {} pruned", run.run_id)),

@@ -3,14 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use basal_core::calls::{self, Dispatch, FsOp, Reply};
-use basal_core::manifest::Tool;
+use basal_core::manifest::{Tool, ToolInfo, Toolbox};
 use basal_core::{Failure, Json};
-use basal_runtime::seams::{Catalog, Committed, Event, Host, Ticket};
+use basal_runtime::seams::{Catalog, Committed, Event, Host, Later, Ticket};
 use serde_json::json;
 
 use super::operator::PLACES;
 use super::{LifeId, Strike, World, probe, with};
 use crate::history::{self, Observation, Request, body_of, target_of};
+use crate::program::TOOLS;
 use crate::witness::Witness;
 use crate::{Fault, Point};
 
@@ -67,15 +68,29 @@ impl Host for SimHost {
     }
 
     fn catalog(&mut self, module: &str) -> Catalog {
-        let (query, mutation) = (calls::Class::Query, calls::Class::Mutation);
-        let ops = [("GET", query), ("POST", mutation), ("PUT", mutation), ("PATCH", mutation)];
-        let tools = ops.map(|(op, class)| Tool { module: module.into(), op: op.into(), class });
-        Box::pin(async { Ok(tools.into()) })
+        let tools = tools(module).collect();
+        Box::pin(async { Ok(tools) })
+    }
+
+    fn toolbox(&mut self) -> Later<Toolbox> {
+        let info = |tool| ToolInfo {
+            tool,
+            description: String::new(),
+            input_schema: json!({}),
+            output_schema: None,
+        };
+        let tools = tools("tools").map(info).map(Into::into).collect();
+        Box::pin(async { Toolbox { tools, warnings: Vec::new() } })
     }
 
     fn resolve_root(&mut self, path: &str) -> Result<String, Failure> {
         Ok(path.to_owned())
     }
+}
+
+fn tools(module: &str) -> impl Iterator<Item = Tool> {
+    let class = |op| if op == "GET" { calls::Class::Query } else { calls::Class::Mutation };
+    TOOLS.into_iter().map(move |op| Tool { module: module.into(), op: op.into(), class: class(op) })
 }
 
 /// What the real host would put on the wire.

@@ -12,6 +12,7 @@ mod hosts;
 mod operator;
 mod parent;
 mod probe;
+mod programs;
 mod steering;
 mod vfs;
 mod workers;
@@ -27,6 +28,7 @@ use tokio::sync::Notify;
 
 use crate::history::{Event, Observation, Stop};
 use crate::plan::{Injection, Settings};
+use crate::program::Rules;
 use crate::{Fault, Plan, Point};
 use files::Files;
 pub use operator::PLACES;
@@ -109,6 +111,7 @@ struct World {
     full_until: u64,
     hosts: hosts::Hosts,
     requests: u64,
+    rules: Rules,
     archive: archive::Archive,
     backup: steering::Backup,
 }
@@ -148,6 +151,7 @@ impl World {
             full_until: 0,
             hosts: hosts::Hosts::default(),
             requests: 0,
+            rules: Rules::default(),
             archive: archive::Archive::default(),
             backup: steering::Backup::None,
         }

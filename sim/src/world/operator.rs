@@ -8,7 +8,7 @@ use basal_runtime::ops::Caller;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{LifeId, archive, delay, probe, spawn_on, steering, with};
+use super::{LifeId, archive, delay, probe, programs, spawn_on, steering, with};
 use crate::flow::Places;
 use crate::history::{Observation, Refusal, Run};
 use crate::plan::{Action, Trigger};
@@ -50,6 +50,12 @@ pub async fn perform(plan: &Plan) -> Option<()> {
                 let what = what.clone();
                 beside(move || trigger(what, number));
             }
+            Action::Submit(what) => {
+                let Some(flow) = plan.flow(&what.flow) else { continue };
+                let (what, params) = (what.clone(), what.params(flow, &format!("t{number}")));
+                beside(move || programs::submit(what, params));
+            }
+            Action::Configure(rules) => with(|world| world.configure(rules.clone())),
             Action::Reconcile => beside(reconcile),
             &Action::Drain { within_ms } => {
                 with(|world| {
@@ -157,6 +163,8 @@ async fn see_through(endless: Vec<String>) -> Option<()> {
         }
         if runs.iter().any(|run| run.state == "needs_reconcile") {
             reconcile().await?;
+        } else if runs.iter().any(|run| run.state == "needs_approval") {
+            steering::answer().await?;
         } else if is_undisturbed {
             return Some(());
         }
@@ -204,10 +212,14 @@ pub(super) async fn ask(op: &str, params: Value) -> Option<Value> {
     Request::new(op, params).ask().await
 }
 
+pub(super) async fn ask_as(caller: Caller, op: &str, params: Value) -> Option<Value> {
+    Request { caller, ..Request::new(op, params) }.ask().await
+}
+
 /// Like [`ask`], and leaves no answer in the history.
 pub(super) async fn peek(op: &str, params: Value) -> Option<Value> {
     let is_restored = with(|world| world.backup.is_restored());
-    Request { number: 0, op, params, is_restored }.answer().await?.ok()
+    Request { number: 0, caller: Caller::Operator, op, params, is_restored }.answer().await?.ok()
 }
 
 async fn parent() -> Option<(LifeId, Handle)> {
@@ -229,6 +241,7 @@ async fn parent() -> Option<(LifeId, Handle)> {
 
 struct Request<'a> {
     number: u64,
+    caller: Caller,
     op: &'a str,
     params: Value,
     /// Whether the store had been restored when it was first asked.
@@ -245,7 +258,7 @@ impl Request<'_> {
                 op: op.into(),
                 params: params.clone(),
             });
-            Request { number, op, params, is_restored: world.backup.is_restored() }
+            Request { number, caller: Caller::Operator, op, params, is_restored: world.backup.is_restored() }
         })
     }
 
@@ -268,7 +281,7 @@ impl Request<'_> {
                 return None;
             }
             let id = Some(format!("request-{}", self.number));
-            let answer = handle.op(Caller::Operator, id, self.op, Json::of(&self.params)).await;
+            let answer = handle.op(self.caller.clone(), id, self.op, Json::of(&self.params)).await;
             let code = match (with(|world| world.reach(life, Point::Answer)), answer) {
                 (Err(_), _) => Handle::STOPPED.to_owned(),
                 (Ok(_), Ok(result)) => return Some(Ok(result.read().expect("a result is JSON"))),

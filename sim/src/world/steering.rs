@@ -72,8 +72,10 @@ pub async fn cancel(index: usize) -> Option<Value> {
 
 pub async fn answer() -> Option<()> {
     let cards = ask("card.list", json!({})).await?;
-    for card in cards.as_array()?.iter().filter(|card| card["kind"] == "ask") {
-        let option = &card["options"][with(|world| world.random.usize(..2))];
+    let is_question = |card: &&Value| card["kind"] == "ask" || card["kind"] == "permit";
+    for card in cards.as_array()?.iter().filter(is_question) {
+        let options = card["options"].as_array()?;
+        let option = &options[with(|world| world.random.usize(..options.len()))];
         ask("card.answer", json!({ "card_id": card["card_id"], "option": option })).await;
     }
     Some(())

@@ -227,7 +227,10 @@ impl Worker {
             ToWorker::Start(start) => {
                 let trigger: Value = serde_json::from_str(start.trigger).unwrap_or_default();
                 let flow = self.flows.get(&start.code).map_or("", String::as_str);
-                let trigger = crate::trigger::name(flow, &trigger).unwrap_or_default();
+                let trigger = match start.program {
+                    Some(program) => crate::flow::id_in(program).to_owned(),
+                    None => crate::trigger::name(flow, &trigger).unwrap_or_default(),
+                };
                 self.triggers.insert(start.activation, trigger);
                 let seed = u128::from_le_bytes(start.seed);
                 self.observe(start.activation, Frame::Start { seed, at: start.at });

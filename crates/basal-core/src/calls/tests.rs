@@ -199,6 +199,21 @@ fn an_op_is_called_only_as_it_was_granted_and_classed() {
 }
 
 #[test]
+fn a_program_has_tools_and_timers_and_nothing_else() {
+    let binding = Binding { ops: catalog(), codemode: true, ..Binding::default() };
+    let grants = Grants { binding, ..grants(json!({})) };
+    let refusal = |op, args| authorize(&grants, op, &Json::of(&args)).err();
+
+    assert_eq!(refusal("other/pay", json!({})), None);
+    assert_eq!(refusal("sleep", json!({"duration": 1})), None);
+    assert_eq!(refusal("kv.get", json!({"key": "k"})).unwrap().code, "denied");
+    assert_eq!(
+        refusal("m/lok", json!({})).unwrap().message,
+        "there is no tools.m.lok; the nearest are tools.m.look, tools.m.pay, tools.other.pay"
+    );
+}
+
+#[test]
 fn an_install_refuses_an_unknown_op_a_shell_and_a_loop() {
     let bound = |module: &str, op: &str, allows_loop| {
         let manifest = json!({

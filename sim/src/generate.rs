@@ -25,8 +25,16 @@ pub fn generate(seed: u64) -> Plan {
     let key = blake3::hash(&seed.to_le_bytes());
     let random = TestRng::from_seed(RngAlgorithm::ChaCha, key.as_bytes());
     let mut runner = TestRunner::new_with_rng(Config::default(), random);
-    let by_hand = (settings(seed), prop_oneof![11 => swarm(), 4 => aimed(), 3 => program::plan(), 1 => unstructured()])
-        .prop_map(|(settings, (flows, steps))| Plan { settings, flows, steps, ..Plan::default() });
+    let by_hand = (
+        settings(seed),
+        prop_oneof![11 => swarm(), 4 => aimed(), 3 => program::plan(), 1 => unstructured()],
+    )
+        .prop_map(|(settings, (flows, steps))| Plan {
+            settings,
+            flows,
+            steps,
+            ..Plan::default()
+        });
     let plans = prop_oneof![3 => by_hand, 2 => settings(seed).prop_flat_map(daemon::plan)];
     plans.new_tree(&mut runner).expect("no strategy here rejects a value").current()
 }

@@ -204,7 +204,9 @@ pub(crate) const MARKS: &[Mark] = &[
             _ => false,
         })
     }),
-    ("program_ended_in_doubt", |facts| program(facts, |it| it["error"]["code"] == "outcome_unknown")),
+    ("program_ended_in_doubt", |facts| {
+        program(facts, |it| it["error"]["code"] == "outcome_unknown")
+    }),
     ("program_still_running", |facts| program(facts, |it| it["status"] == "running")),
     ("program_over_its_limit", |facts| program(facts, |it| it["status"] == "budget_exhausted")),
     ("program_joined_after_its_end", |facts| program(facts, |it| it["warnings"][0].is_string())),

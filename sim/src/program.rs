@@ -93,8 +93,12 @@ pub(crate) fn plan() -> impl Strategy<Value = (Vec<Flow>, Vec<Step>)> {
 
 fn submit() -> impl Strategy<Value = Submit> {
     let switches = (bool::weighted(0.15), bool::weighted(0.2), bool::weighted(0.7), bool::ANY);
-    (1..=2, switches).prop_map(|(version, (as_operator, keyed, follow, acks))| {
-        Submit { flow: format!("{}@{version}", FLOW_IDS[0]), as_operator, keyed, follow, acks }
+    (1..=2, switches).prop_map(|(version, (as_operator, keyed, follow, acks))| Submit {
+        flow: format!("{}@{version}", FLOW_IDS[0]),
+        as_operator,
+        keyed,
+        follow,
+        acks,
     })
 }
 

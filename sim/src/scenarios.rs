@@ -20,7 +20,12 @@ pub struct Scenario {
 }
 
 pub fn all() -> Vec<Scenario> {
-    let small = |id, script| Scenario { flow: Flow::new(id, script), runs: 1, is_small: true, is_program: false };
+    let small = |id, script| Scenario {
+        flow: Flow::new(id, script),
+        runs: 1,
+        is_small: true,
+        is_program: false,
+    };
     let branches =
         vec![vec![Fetch(Post), Count], vec![Fetch(Get), Fetch(Put)], vec![Sleep(5), Digest]];
     let race = Race(vec![vec![Fetch(Get)], vec![Sleep(1)]]);
@@ -37,7 +42,10 @@ pub fn all() -> Vec<Scenario> {
                     vec![race, Catch(vec![Fetch(Patch)]), Detach(vec![Fetch(Post)])],
                 )
             },
-            runs: 3, is_small: false, is_program: false },
+            runs: 3,
+            is_small: false,
+            is_program: false,
+        },
         Scenario {
             is_program: true,
             ..small("program", vec![Tool(Get), Catch(vec![Tool(Post)]), Tool(Get), Tool(Patch)])

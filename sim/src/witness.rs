@@ -84,6 +84,9 @@ pub fn remains(store: &mut Store, runs: Vec<Run>) -> Result<Remains, StoreError>
     let cards = store.cards()?;
     let reconcile_cards =
         cards.iter().filter(|card| matches!(card.subject, Subject::Reconcile { .. })).count();
-    let ask_cards = cards.iter().filter(|card| matches!(card.subject, Subject::Ask { .. } | Subject::Permit { .. })).count();
+    let ask_cards = cards
+        .iter()
+        .filter(|card| matches!(card.subject, Subject::Ask { .. } | Subject::Permit { .. }))
+        .count();
     Ok(Remains { runs, kv, inbox, reconcile_cards, ask_cards })
 }

@@ -12,12 +12,13 @@ pub fn answer(message: &Value, receive: impl FnOnce(Request) -> String) -> Strin
         "initialize" => {
             let (info, capabilities) = (json!({"name": "t", "version": "1"}), json!({"tools": {}}));
             let version = "2025-06-18";
-            ("result", json!({"protocolVersion": version, "capabilities": capabilities, "serverInfo": info}))
+            (
+                "result",
+                json!({"protocolVersion": version, "capabilities": capabilities, "serverInfo": info}),
+            )
         }
         "tools/list" => {
-            let tool = |name| {
-                json!({"name": name, "inputSchema": {}, "annotations": {"readOnlyHint": name == "GET"}})
-            };
+            let tool = |name| json!({"name": name, "inputSchema": {}, "annotations": {"readOnlyHint": name == "GET"}});
             ("result", json!({ "tools": TOOLS.map(tool) }))
         }
         "tools/call" => {

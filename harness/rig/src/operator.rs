@@ -112,7 +112,11 @@ impl Operator<'_> {
             let is_killed = output.status.signal() == Some(SIGKILL)
                 || output.status.code() == Some(128 + SIGKILL);
             self.kills += u32::from(is_killed);
-            self.world.observe(Observation::Stopped(if is_killed { Stop::Killed } else { Stop::Drained }));
+            self.world.observe(Observation::Stopped(if is_killed {
+                Stop::Killed
+            } else {
+                Stop::Drained
+            }));
             // Whoever has read a program's result and sends it again wants another run.
             let is_program = op == "codemode.run";
             if is_killed && (!is_program || output.stdout.is_empty()) {

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{Fault, program};
 use crate::history::{Call, Event, Observation, Remains, Request, Run};
+use crate::{Fault, program};
 
 pub struct Facts<'a> {
     pub history: &'a [Event],

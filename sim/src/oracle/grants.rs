@@ -9,9 +9,9 @@ pub const PROMISE: &str = "Every send is allowed by the approved manifest of tho
 
 pub fn check(facts: &Facts) -> Checked {
     let approvals = approvals(facts);
-    let is_approved =
-        |flow, version, at| {
-        crate::program::FLOWS.contains(&flow) || approvals.get(&(flow, version)).is_some_and(|it| *it < at)
+    let is_approved = |flow, version, at| {
+        crate::program::FLOWS.contains(&flow)
+            || approvals.get(&(flow, version)).is_some_and(|it| *it < at)
     };
     let runs: BTreeMap<_, _> = facts.final_runs().map(|(_, run)| (run.trigger_id(), run)).collect();
     let mut unconfined = BTreeSet::new();

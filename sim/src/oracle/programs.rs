@@ -19,7 +19,8 @@ struct Answer<'a> {
 
 pub fn check(facts: &Facts) -> Checked {
     let programs = facts.final_runs().filter(|(_, run)| FLOWS.contains(&&*run.flow_id));
-    let programs: BTreeMap<_, _> = programs.map(|(at, run)| (run.trigger_id(), (at, run))).collect();
+    let programs: BTreeMap<_, _> =
+        programs.map(|(at, run)| (run.trigger_id(), (at, run))).collect();
     let answers = answers(facts);
     let (none, mut allowed) = (Rules::default(), Vec::new());
     let mut rules = &none;
@@ -55,7 +56,11 @@ pub fn check(facts: &Facts) -> Checked {
                     "{target} was sent, and nobody allowed {op}"
                 );
             }
-            Observation::Frame { trigger, frame: Frame::Deliver { outcome: Err(code), .. }, .. } => {
+            Observation::Frame {
+                trigger,
+                frame: Frame::Deliver { outcome: Err(code), .. },
+                ..
+            } => {
                 let is_program = programs.contains_key(&Some(trigger));
                 require!(!is_program || code != "outcome_unknown", at, "{trigger} heard of {code}");
             }

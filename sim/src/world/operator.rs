@@ -258,7 +258,13 @@ impl Request<'_> {
                 op: op.into(),
                 params: params.clone(),
             });
-            Request { number, caller: Caller::Operator, op, params, is_restored: world.backup.is_restored() }
+            Request {
+                number,
+                caller: Caller::Operator,
+                op,
+                params,
+                is_restored: world.backup.is_restored(),
+            }
         })
     }
 

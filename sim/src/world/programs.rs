@@ -41,7 +41,8 @@ pub async fn submit(submit: Submit, params: Value) -> Option<()> {
         run = match with(|world| world.random.bool()) {
             true => ask("codemode.run", params.clone()).await?,
             false => {
-                ask("codemode.result", json!({"run_id": run["run_id"], "ack": params["ack"]})).await?
+                ask("codemode.result", json!({"run_id": run["run_id"], "ack": params["ack"]}))
+                    .await?
             }
         };
     }

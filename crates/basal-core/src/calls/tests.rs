@@ -94,12 +94,15 @@ fn every_call_has_its_class_and_is_denied_without_its_grant() {
             }
             _ => None,
         });
-        let class = match call(entry.name, args.clone().into()).unwrap() {
+        // Under its own name it would pass by agents' rules, which are over `module/op`.
+        let name = if entry.name == "ops.call" { "m/look" } else { entry.name };
+        assert_eq!(call(entry.name, args.clone().into()).is_ok(), name == entry.name);
+        let class = match call(name, args.clone().into()).unwrap() {
             Action::Local(_) => Class::Local,
             Action::Remote(remote) => remote.class,
         };
         assert_eq!(class, entry.classes[0], "{}", entry.name);
-        let refusal = authorize(&nothing, entry.name, &Json::of(&args)).err();
+        let refusal = authorize(&nothing, name, &Json::of(&args)).err();
         assert_eq!(refusal.map(|failure| failure.code), entry.grant.map(|_| "denied".to_owned()));
     }
 }

@@ -124,7 +124,7 @@ fn a_mistake_in_the_config_is_refused_with_its_line() {
         ("\r\n\r\nretention = 'a week'", 3, "duration"),
         ("\n[events]\nnats = 'x'", 2, "`events` is not supported"),
         ("\n[modules.files]\nargs = ['x']", 2, "a module has `command`"),
-        ("[agents.ops]\nallow = []", 2, "`allow` is not supported"),
+        ("[agents.ops]\ndeny = ['files.write']", 2, "over module/tool"),
         ("[agents.ops]\non_wake = []", 2, "starts with a program"),
         ("[[notify]]\non = ['card']", 1, "exactly one of"),
         ("[[notify]]\ncommand = ['a']\non = ['wake']", 3, "`wake`"),

@@ -10,7 +10,7 @@ use crate::daemon::{Daemon, Response, begin, send};
 use crate::support::*;
 
 /// Written out, so that opening one more op to agents takes a change here too.
-const FOR_AGENTS: [&str; 11] = [
+const FOR_AGENTS: &[&str] = &[
     "flow.install",
     "flow.list",
     "flow.enable",

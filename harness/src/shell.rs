@@ -53,6 +53,11 @@ pub fn report(command: &mut Command, findings: &[&str]) -> anyhow::Result<Value>
     Ok(report)
 }
 
+pub fn npm_install(folder: &str) -> anyhow::Result<()> {
+    let line = format!("npm --prefix {folder} ci --ignore-scripts --no-audit --no-fund");
+    stdout(&mut command(&line)).map(drop)
+}
+
 pub fn strings(array: &Value) -> Vec<String> {
     array.as_array().into_iter().flatten().filter_map(Value::as_str).map(Into::into).collect()
 }

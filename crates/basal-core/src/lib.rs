@@ -22,6 +22,7 @@ pub mod schedule;
 mod shape;
 pub mod text;
 mod time;
+pub mod typescript;
 
 pub use change::*;
 pub use engine::{

@@ -4,7 +4,7 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
-use basal_core::{Failure, Json};
+use basal_core::{Failure, Json, Outcome};
 use basal_runtime::{Handle, Mode};
 use basal_store::MemoryDisk;
 use serde::Serialize;
@@ -48,6 +48,16 @@ impl Client {
     ) -> Result<T, Failure> {
         let request =
             Request { id: random_hex(), agent: None, op: op.to_owned(), params: Json::of(params) };
+        self.send(request).await?.read().map_err(|error| {
+            Failure::new(
+                "internal",
+                format!("the store is held by another build of basal: {error}"),
+            )
+        })
+    }
+
+    /// Repeats the request until a holder has answered it. Many may be under way at once.
+    pub async fn send(&self, request: Request) -> Outcome {
         let mut pause = FIRST_PAUSE;
         loop {
             let outcome = match self.own_handle()? {
@@ -55,15 +65,14 @@ impl Client {
                 None => request.send(&self.home.socket()).await.ok(),
             };
             match outcome {
-                Some(Ok(result)) => {
-                    return result.read().map_err(|error| {
-                        let message =
-                            format!("the store is held by another build of basal: {error}");
-                        Failure::new("internal", message)
-                    });
-                }
-                Some(Err(failure)) if failure.code != Handle::STOPPED => return Err(failure),
-                _ => self.close(0).await?,
+                Some(Err(failure)) if failure.code == Handle::STOPPED => {}
+                Some(outcome) => return outcome,
+                None => {}
+            }
+            // Another request may have taken the store meanwhile, and that holder must live.
+            let ended = self.holder.borrow_mut().take_if(|holder| holder.has_ended());
+            if let Some(holder) = ended {
+                holder.ended().await?;
             }
             tokio::time::sleep(pause).await;
             pause = LAST_PAUSE.min(pause * 2);

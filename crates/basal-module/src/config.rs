@@ -1,6 +1,6 @@
 //! `HOME/config.toml`. Every mistake in it is refused with its line.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::ops::Range;
 use std::{fs, io};
@@ -249,6 +249,11 @@ impl Config {
             let line = 1 + before.filter(|byte| *byte == b'\n').count();
             Failure::new("invalid_config", format!("{}, line {line}: {message}", path.display()))
         })
+    }
+
+    /// The agents whose MCP clients may answer their programs' permission cards.
+    pub fn eliciting(&self) -> BTreeSet<String> {
+        self.agents.iter().filter(|(_, it)| it.elicit).map(|(name, _)| name.0.clone()).collect()
     }
 
     /// The names of the secrets that it needs.

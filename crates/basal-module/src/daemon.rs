@@ -91,10 +91,8 @@ impl Daemon {
             doors.spawn(http::listen(listener, router, max_connections, closing.subscribe()));
         };
         let serving = |served| http::hooks::hooks(handle.clone(), secrets.clone(), served);
-        open(
-            listener,
-            http::api(handle.clone(), tokens, config.hosts).merge(serving(config.hooks)),
-        );
+        let api = http::api(handle.clone(), tokens, config.hosts.clone(), config.eliciting());
+        open(listener, api.merge(serving(config.hooks)));
         for ((listener, _), served) in apart.into_values() {
             open(listener, http::hooks::only(serving(served)));
         }

@@ -53,6 +53,10 @@ impl Holder {
         self.ended().await
     }
 
+    pub fn has_ended(&self) -> bool {
+        self.ended.is_finished()
+    }
+
     /// Waits until the driver has been drained, or has failed.
     pub async fn ended(self) -> Result<(), Failure> {
         self.ended.await.unwrap_or_else(|panic| Err(Failure::new("internal", panic)))

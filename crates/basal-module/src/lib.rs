@@ -7,6 +7,7 @@ mod daemon;
 mod holder;
 mod home;
 mod http;
+mod mcp;
 mod modules;
 mod notify;
 mod private;

@@ -1,4 +1,4 @@
-//! Formatting, clippy, the examples' checks, and anything that ties the tree to one machine.
+//! Formatting, clippy, the JavaScript's checks, and anything that ties the tree to one machine.
 
 use std::collections::BTreeSet;
 
@@ -8,14 +8,15 @@ use serde_json::Value;
 use super::local_paths;
 use crate::contract::Envelope;
 use crate::scope::Scope;
-use crate::shell::{attempt, command, root, stdout};
+use crate::shell::{attempt, command, npm_install, root};
 
 pub fn measure(_: &Scope) -> anyhow::Result<Envelope> {
     let mut envelope = Envelope::new();
     envelope.list("outside_dependencies", local_paths::in_dependencies()?);
     envelope.list("local_paths", local_paths::in_files()?);
     envelope.list("unformatted", unformatted()?);
-    envelope.list("examples", examples()?);
+    envelope.list("examples", javascript("docs/examples")?);
+    envelope.list("mcp_scripts", javascript("harness/mcp")?);
     envelope.list("clippy", clippy()?);
     Ok(envelope)
 }
@@ -46,9 +47,11 @@ fn clippy() -> anyhow::Result<Vec<String>> {
     Ok(found.into_iter().collect())
 }
 
-fn examples() -> anyhow::Result<Vec<String>> {
-    stdout(&mut command("npm --prefix docs/examples ci --ignore-scripts --no-audit --no-fund"))?;
-    let (is_ok, printed) = attempt(&mut command("npm --prefix docs/examples run --silent check"))?;
+/// Runs the folder's linter and type checker.
+fn javascript(folder: &str) -> anyhow::Result<Vec<String>> {
+    npm_install(folder)?;
+    let check = format!("npm --prefix {folder} run --silent check");
+    let (is_ok, printed) = attempt(&mut command(&check))?;
     eprint!("{printed}");
-    Ok(Vec::from_iter((!is_ok).then(|| "`npm run check` fails in docs/examples".into())))
+    Ok(Vec::from_iter((!is_ok).then(|| format!("`npm run check` fails in {folder}"))))
 }

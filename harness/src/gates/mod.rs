@@ -3,6 +3,7 @@
 mod crash;
 mod lint;
 mod local_paths;
+mod mcp;
 mod mutant_names;
 mod mutants;
 mod proofs;
@@ -41,6 +42,7 @@ pub const GATES: &[Gate] = &[
             Metric::none("unformatted"),
             Metric::none("clippy"),
             Metric::none("examples"),
+            Metric::none("mcp_scripts"),
             Metric::none("outside_dependencies"),
             Metric::none("local_paths"),
         ],
@@ -56,6 +58,19 @@ pub const GATES: &[Gate] = &[
             Metric::none("failed"),
             Metric::count("passed", Higher, Ratchet),
             Metric::count("ignored", Lower, Ratchet),
+        ],
+    },
+    Gate {
+        name: "mcp",
+        measure: mcp::measure,
+        list: None,
+        needs: &[CC, NPM],
+        timeout: 900,
+        blocks: true,
+        metrics: &[
+            Metric::none("failures"),
+            Metric::count("checks", Higher, Cap(28)),
+            Metric::count("scenarios", Higher, Cap(5)),
         ],
     },
     Gate {

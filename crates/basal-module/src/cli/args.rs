@@ -79,6 +79,11 @@ pub enum Verb {
     Codemode(super::codemode::Codemode),
     /// Run the daemon: schedules, events, the HTTP API and notifications
     Serve(super::serve::Serve),
+    /// Serve MCP on stdin and stdout, as an agent
+    Mcp {
+        #[arg(long, value_name = "NAME", value_parser = super::tokens::name)]
+        agent: String,
+    },
     /// Manage the tokens of the HTTP API
     #[command(subcommand)]
     Token(super::tokens::Verb),

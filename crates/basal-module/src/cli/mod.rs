@@ -15,6 +15,7 @@ mod tokens;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
+use std::rc::Rc;
 
 use basal_core::text::escape_lines;
 use basal_core::{Failure, Json};
@@ -23,6 +24,9 @@ use basal_runtime::views::ErrorView;
 use clap::Parser;
 use serde::Serialize;
 use tokio::signal::unix::{SignalKind, signal};
+use tracing::Level;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
 
 use crate::client::Client;
 use crate::home::Home;
@@ -76,9 +80,14 @@ impl Report {
 pub fn main() -> ExitCode {
     let args = Args::try_parse().unwrap_or_else(|error| bad_usage(&error));
     let level = std::env::var("BASAL_LOG").ok().and_then(|level| level.parse().ok());
-    let logs = tracing_subscriber::fmt().with_max_level(level.unwrap_or(tracing::Level::INFO));
+    let level = level.unwrap_or(Level::INFO);
+    let logs = tracing_subscriber::fmt().with_max_level(level);
+    // The MCP library tells of every request and hang-up, and at its finest levels quotes them.
+    let library = if level > Level::INFO { LevelFilter::INFO } else { LevelFilter::OFF };
+    let targets = Targets::new().with_default(level).with_target("rmcp", library);
     // A log that nobody reads any more is no reason to stop.
-    logs.with_writer(io::stderr).with_target(false).log_internal_errors(false).init();
+    let logs = logs.with_writer(io::stderr).with_target(false).log_internal_errors(false);
+    logs.finish().with(targets).init();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.expect("the system lets a process wait for I/O");
     let exit = tokio::task::LocalSet::new().block_on(&runtime, run(args));
@@ -99,8 +108,10 @@ fn bad_usage(error: &clap::Error) -> ! {
 }
 
 async fn run(Args { home, json, verb }: Args) -> Exit {
+    // There, stdout is the protocol's.
+    let json = json && !matches!(verb, Verb::Mcp { .. });
     let client = match Home::open(home) {
-        Ok(home) => Client::new(home),
+        Ok(home) => Rc::new(Client::new(home)),
         Err(failure) => return print(Report::of_failure(failure), json).await,
     };
     if let Verb::Serve(args) = &verb {
@@ -130,7 +141,7 @@ async fn run(Args { home, json, verb }: Args) -> Exit {
     closed.map_or_else(|failure| Report::of_failure(failure).exit, |()| exit)
 }
 
-async fn perform(client: &Client, verb: Verb) -> Result<Report, Failure> {
+async fn perform(client: &Rc<Client>, verb: Verb) -> Result<Report, Failure> {
     match verb {
         Verb::Run(args) => runs::run(client, args).await,
         Verb::Check { dir } => flows::check(client, &dir).await,
@@ -147,6 +158,10 @@ async fn perform(client: &Client, verb: Verb) -> Result<Report, Failure> {
         Verb::Operate(verb) => operate::perform(client, verb).await,
         Verb::Inbox { agent, ack, wait } => runs::inbox(client, agent, ack, wait).await,
         Verb::Serve(_) => unreachable!("the daemon is no client of the store"),
+        Verb::Mcp { agent } => {
+            crate::mcp::stdio::serve(client.clone(), agent).await?;
+            Ok(Report::new(&(), String::new()))
+        }
         Verb::Token(verb) => tokens::perform(client.home(), verb),
         Verb::Secret(verb) => secrets::perform(client.home(), verb).await,
         Verb::Codemode(args) => codemode::run(client, args).await,

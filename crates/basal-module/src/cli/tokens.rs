@@ -26,7 +26,7 @@ pub enum Verb {
     Delete { id: String },
 }
 
-fn name(argument: &str) -> Result<String, &'static str> {
+pub fn name(argument: &str) -> Result<String, &'static str> {
     Ok(Name::try_from(argument.to_owned())?.0)
 }
 

@@ -1,5 +1,6 @@
-//! `POST /v1/ops/NAME` and `GET /metrics`.
+//! `POST /v1/ops/NAME`, `GET /metrics` and `/mcp`.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -20,6 +21,7 @@ use super::body::{self, Bodies};
 use super::connections::Trust;
 use super::metrics;
 use crate::config::Name;
+use crate::mcp::http::Endpoint;
 use crate::tokens::Tokens;
 
 const OPS: &str = "/v1/ops/";
@@ -30,16 +32,24 @@ struct Api {
     tokens: Tokens,
     hosts: Vec<Name>,
     bodies: Bodies,
+    mcp: Endpoint,
 }
 
 /// Every route takes any method and starts with [`Api::admit`], so that a stranger gets one answer
 /// whatever it asks.
-pub fn api(handle: Handle, tokens: Tokens, hosts: Vec<Name>) -> Router {
+pub fn api(
+    handle: Handle,
+    tokens: Tokens,
+    hosts: Vec<Name>,
+    eliciting: BTreeSet<String>,
+) -> Router {
+    let endpoint = Endpoint::new(handle.clone(), eliciting);
     Router::new()
         .route("/v1/ops/{name}", any(op))
         .route("/metrics", any(metrics))
+        .route("/mcp", any(mcp))
         .fallback(elsewhere)
-        .with_state(Arc::new(Api { handle, tokens, hosts, bodies: Bodies::new() }))
+        .with_state(Arc::new(Api { handle, tokens, hosts, bodies: Bodies::new(), mcp: endpoint }))
 }
 
 async fn op(State(api): State<Arc<Api>>, request: Request) -> Answer {
@@ -58,6 +68,15 @@ async fn metrics(State(api): State<Arc<Api>>, head: Parts) -> Answer {
     let health = api.handle.op(caller, None, "flow.health", params(b"")?).await?;
     let health = health.read().map_err(|error| refuse("internal", error))?;
     Ok(answer::respond("text/plain; version=0.0.4; charset=utf-8", metrics::text(&health)))
+}
+
+async fn mcp(State(api): State<Arc<Api>>, request: Request) -> Answer {
+    let (head, body) = request.into_parts();
+    let Caller::Agent(agent) = api.admit(&head)? else {
+        let rule = "/mcp takes an agent's token; `ck-basal token create --agent NAME` makes one";
+        return Err(refuse("not_permitted", rule));
+    };
+    Ok(api.mcp.answer(agent, head, api.bodies.read(body).await?).await?)
 }
 
 async fn elsewhere(State(api): State<Arc<Api>>, head: Parts) -> Answer {

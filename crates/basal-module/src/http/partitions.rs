@@ -113,7 +113,8 @@ fn explore(seed: u64) -> BTreeSet<(&'static str, bool)> {
             engine.replace(Some(handle.clone()));
             let closing = watch::Sender::new(());
             loop {
-                let router = super::api(handle.clone(), Tokens::open(&home)?, Vec::new());
+                let router =
+                    super::api(handle.clone(), Tokens::open(&home)?, Vec::new(), [].into());
                 let listener = TcpListener::bind("0.0.0.0:80").await?;
                 tokio::select! {
                     biased;

@@ -8,6 +8,7 @@ mod daemon;
 mod declarations;
 mod examples;
 mod hooks;
+mod mcp;
 mod modules;
 #[path = "../sandbox/old_kernel.rs"]
 mod old_kernel;

@@ -22,6 +22,10 @@ struct Prompt {
 }
 
 impl Host for Prompt {
+    fn apart(&self, _: &Handle) -> Box<dyn Host> {
+        unreachable!("no benchmark has a live dry run")
+    }
+
     fn send(&mut self, call: Committed) {
         let (ticket, _) = call.into_parts();
         self.handle.post(Event::Replied(ticket, Reply::Done(Ok(Json::of(&1)))));

@@ -96,6 +96,10 @@ pub enum Observation {
         attempt: u32,
         intent: Option<Intent>,
     },
+    /// A dry run handed a call to a host.
+    SentByDryRun {
+        request: Request,
+    },
     /// The parent was given a host's reply.
     Replied {
         target: String,

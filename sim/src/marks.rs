@@ -155,6 +155,10 @@ pub(crate) const MARKS: &[Mark] = &[
     ("quiet_beside_an_endless_flow", |facts| {
         at_quiet(facts, |run, endless| endless && !run.has_ended())
     }),
+    ("dry_run_captures_a_call", |facts| {
+        let mut answers = facts.asks_of("flow.install").flat_map(|ask| &ask.results);
+        answers.any(|(_, it)| it["dry_run"].to_string().contains(r#""code":"captured""#))
+    }),
     ("event_starts_two_flows", |facts| emitted(facts, |it| it["runs"][1].is_string())),
     ("event_redelivered", |facts| {
         emitted(facts, |it| it["duplicate"] == true && it["runs"][0].is_string())

@@ -27,6 +27,8 @@ pub struct Approval {
     pub raised_limits: Vec<String>,
     pub warnings: Vec<Warning>,
     pub script: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub typescript: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -66,6 +68,7 @@ impl Approval {
             raised_limits: raised_limits(manifest),
             warnings: warnings(grants),
             script: lines(script.strip_prefix('\u{feff}').unwrap_or(script)),
+            typescript: grants.binding.typescript,
         }
     }
 
@@ -255,7 +258,7 @@ fn warnings(Grants { manifest, binding }: &Grants) -> Vec<Warning> {
 /// The script comes first, so that what it may do is on the screen when the question is asked.
 impl fmt::Display for Approval {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        writeln!(out, "Script")?;
+        writeln!(out, "Script{}", if self.typescript { ", in TypeScript" } else { "" })?;
         for (index, line) in self.script.lines().enumerate() {
             writeln!(out, "{}", format!("{:>4} | {line}", index + 1).trim_end())?;
         }

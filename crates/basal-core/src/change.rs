@@ -201,11 +201,30 @@ pub struct Card {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Subject {
-    Approval { install: InstallNumber },
-    Reconcile { call: CallId, op: String, reason: String },
-    Ask { call: CallId, title: String, options: Vec<String> },
-    Permit { call: CallId, tool: Tool, args: String, is_whole: bool },
-    Disabled { reason: String },
+    Approval {
+        install: InstallNumber,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        dry_run: Option<Json>,
+    },
+    Reconcile {
+        call: CallId,
+        op: String,
+        reason: String,
+    },
+    Ask {
+        call: CallId,
+        title: String,
+        options: Vec<String>,
+    },
+    Permit {
+        call: CallId,
+        tool: Tool,
+        args: String,
+        is_whole: bool,
+    },
+    Disabled {
+        reason: String,
+    },
 }
 
 /// All that an unfinished run costs while nothing happens to it.

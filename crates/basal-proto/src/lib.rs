@@ -22,3 +22,6 @@ pub const MAX_VALUE_DEPTH: usize = 128;
 
 /// The most bytes in one frame: a value, and room for what surrounds it.
 pub const MAX_FRAME_BYTES: usize = MAX_VALUE_BYTES + (1 << 20);
+
+/// A script with this name has its types erased.
+pub const TYPESCRIPT_FILE: &str = "flow.ts";

@@ -1,7 +1,9 @@
 //! The one loop: take inputs, commit what they changed, then act.
 
 use std::collections::BTreeMap;
+use std::future::poll_fn;
 use std::mem;
+use std::task::{Context, Poll};
 
 use basal_core::codemode::Rules;
 use basal_core::{Alarm, Awake, Core, Effect, Failure, Now, earlier};
@@ -11,6 +13,7 @@ use crate::desk::Desk;
 use crate::handle::{Input, Inputs, Parting};
 use crate::ledger::Ledger;
 use crate::retention::Retention;
+use crate::scratch::Trials;
 use crate::seams::{Clock, Disk, Event, Seams, durability_for};
 use crate::waiters::Waiters;
 use crate::workers::Workers;
@@ -58,6 +61,7 @@ pub struct Driver {
     ledger: Ledger,
     workers: Workers,
     waiters: Waiters,
+    trials: Trials,
     /// Answers that wait for the next commit.
     partings: Vec<Parting>,
     state: State,
@@ -154,6 +158,7 @@ impl Driver {
             disk,
             ledger,
             waiters: Waiters::default(),
+            trials: Trials::default(),
             partings: Vec::new(),
             reopen_ms: FIRST_REOPEN_MS,
             alarm: Alarm::default(),
@@ -176,7 +181,7 @@ impl Driver {
             self.set_alarm();
 
             // No timer gathers a batch: it is whatever arrived during the last commit.
-            let mut input = self.inputs.queue.recv().await;
+            let mut input = poll_fn(|cx| self.poll_input(cx)).await;
             for taken in 1.. {
                 let Some(next) = input else { break };
                 if let Err(error) = self.take(next) {
@@ -184,6 +189,40 @@ impl Driver {
                 }
                 input = if taken < MAX_BATCH { self.inputs.queue.try_recv().ok() } else { None };
             }
+        }
+    }
+
+    /// Scratch drivers go on meanwhile. When one ends there is a turn with no input.
+    fn poll_input(&mut self, cx: &mut Context) -> Poll<Option<Input>> {
+        let input = self.inputs.queue.poll_recv(cx);
+        if self.trials.poll(cx) && input.is_pending() { Poll::Ready(None) } else { input }
+    }
+
+    /// Takes a scratch driver's turns, until only the passing of time can move it.
+    pub(crate) fn poll_rest(&mut self, cx: &mut Context) -> Poll<Result<(), Failure>> {
+        loop {
+            self.turn()?;
+            let mut is_stirred = false;
+            while let Poll::Ready(Some(input)) = self.inputs.queue.poll_recv(cx) {
+                self.take(input)?;
+                is_stirred = true;
+            }
+            if let Some(trouble) = self.workers.health().trouble {
+                return Poll::Ready(Err(Failure::new("worker_unavailable", trouble)));
+            }
+            if !is_stirred {
+                let is_busy = self.workers.is_busy() || self.ledger.has_calls_in_flight();
+                return if is_busy { Poll::Pending } else { Poll::Ready(Ok(())) };
+            }
+        }
+    }
+
+    pub(crate) fn desk(&mut self) -> Result<Desk<'_>, Failure> {
+        match &mut self.state {
+            State::Open(open) => {
+                Ok(open.desk(&*self.clock, &mut self.ledger, &mut *self.disk, &self.settings))
+            }
+            State::Closed { error, .. } => Err(error.clone().into()),
         }
     }
 
@@ -196,6 +235,10 @@ impl Driver {
             }
             Input::Host(ask) => {
                 ask(&mut *self.ledger.host);
+                return Ok(());
+            }
+            Input::Trial(trial, answer) => {
+                self.trials.add(monotonic, *trial, answer);
                 return Ok(());
             }
             Input::Workers(answer) => {
@@ -258,6 +301,7 @@ impl Driver {
     /// One commit for everything that the inputs changed, and then the effects that it justifies.
     fn turn(&mut self) -> Result<(), StoreError> {
         let monotonic = self.clock.monotonic_ms();
+        self.trials.tend(monotonic, self.workers.processes(), &*self.ledger.host);
         if let State::Closed { awake, reopens_at, .. } = &self.state
             && *reopens_at <= monotonic
         {
@@ -358,6 +402,7 @@ impl Driver {
             State::Closed { reopens_at, .. } => (None, Some(*reopens_at)),
         };
         let uptime = earlier(monotonic, earlier(self.workers.next_alarm(), self.drains_until));
+        let uptime = earlier(uptime, self.trials.next_alarm());
         let alarm = Alarm { wall, uptime };
         if mem::replace(&mut self.alarm, alarm) != alarm {
             self.clock.set_alarm(wall, uptime);

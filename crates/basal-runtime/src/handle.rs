@@ -5,6 +5,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::channels::Channels;
 use crate::desk::Desk;
+use crate::scratch::{Trace, Trial};
 use crate::seams::{Event, Host};
 use crate::views::RunView;
 use crate::waiters::Patience;
@@ -27,6 +28,7 @@ pub(crate) enum Input {
     Host(Box<dyn FnOnce(&mut dyn Host) + Send>),
     Wait(Finder, Patience, Answer<RunView>),
     Check(Check),
+    Trial(Box<Trial>, Answer<Trace>),
     Workers(Answer<WorkersHealth>),
     Drain {
         within_ms: u64,
@@ -106,8 +108,14 @@ impl Handle {
         &self,
         author: Option<String>,
         script: String,
+        typescript: bool,
     ) -> Result<(), Failure> {
-        self.request(|answer| Input::Check(Check { author, script, answer })).await
+        self.request(|answer| Input::Check(Check { author, script, typescript, answer })).await
+    }
+
+    /// Runs a flow on a scratch store.
+    pub(crate) async fn try_out(&self, trial: Trial) -> Result<Trace, Failure> {
+        self.request(|answer| Input::Trial(Box::new(trial), answer)).await
     }
 
     pub(crate) async fn workers(&self) -> Result<WorkersHealth, Failure> {

@@ -72,6 +72,10 @@ impl Ledger {
         fates
     }
 
+    pub fn has_calls_in_flight(&self) -> bool {
+        !self.flying.is_empty()
+    }
+
     pub fn has_effects_in_flight(&self) -> bool {
         self.flying.values().any(|(_, class)| *class != Class::Query)
     }

@@ -9,6 +9,7 @@ mod handle;
 mod ledger;
 pub mod ops;
 mod retention;
+pub mod scratch;
 pub mod seams;
 pub mod views;
 mod waiters;

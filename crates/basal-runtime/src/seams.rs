@@ -1,7 +1,7 @@
 //! The five boundaries between basal and the world. Each has a real side and a simulated side.
 //!
 //! No method here waits. Whatever happens later comes back as an [`Event`], through the
-//! [`Handle`](crate::Handle) that the seam was made with.
+//! [`Handle`] that the seam was made with.
 
 use std::io;
 use std::pin::Pin;
@@ -12,6 +12,8 @@ use basal_core::manifest::{Tool, Toolbox};
 use basal_core::{CallId, Failure};
 pub use basal_store::Disk;
 use basal_store::{Commit, Durability};
+
+use crate::Handle;
 
 pub struct Seams {
     pub clock: Box<dyn Clock>,
@@ -46,6 +48,8 @@ pub type WorkerId = u64;
 /// The process seam.
 pub trait Processes {
     fn spawn(&mut self, worker: WorkerId) -> io::Result<(Box<dyn Process>, Box<dyn Pipe>)>;
+    /// The same seam for a scratch driver, whose events go to `handle`.
+    fn apart(&self, handle: &Handle) -> Box<dyn Processes>;
 }
 
 /// A worker process. Dropping it kills it.
@@ -65,6 +69,8 @@ pub trait Host {
     fn send(&mut self, call: Committed);
     /// The reply is no longer wanted.
     fn abandon(&mut self, ticket: Ticket);
+    /// The same seam for a scratch driver, whose events go to `handle`.
+    fn apart(&self, handle: &Handle) -> Box<dyn Host>;
     /// The real path of a root that a manifest names.
     fn resolve_root(&mut self, path: &str) -> Result<String, Failure>;
     /// A module's ops. An op waits for them, and the driver does not.
@@ -97,6 +103,10 @@ impl Committed {
     pub(crate) fn new(commit: &Commit, ticket: Ticket, dispatch: Dispatch) -> Committed {
         assert!(commit.durability() >= durability_for(&dispatch), "an effect came before its sync");
         Committed { ticket, dispatch }
+    }
+
+    pub(crate) fn dispatch(&self) -> &Dispatch {
+        &self.dispatch
     }
 
     pub fn into_parts(self) -> (Ticket, Dispatch) {

@@ -20,7 +20,7 @@ use basal_core::Change;
 use rusqlite::Connection;
 
 pub use error::StoreError;
-pub use open::{Disk, FileDisk, MemoryDisk, Upkeep};
+pub use open::{BoundedMemoryDisk, Disk, FileDisk, MemoryDisk, Upkeep};
 pub use queries::{RunFilter, StoredRun};
 pub use sweep::Sweep;
 

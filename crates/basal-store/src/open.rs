@@ -76,6 +76,22 @@ impl Disk for FileDisk {
     }
 }
 
+/// A [`MemoryDisk`] that is full at this many MiB.
+pub struct BoundedMemoryDisk(pub u32);
+
+impl Disk for BoundedMemoryDisk {
+    fn connect(&mut self) -> rusqlite::Result<Connection> {
+        const PAGES_PER_MIB: u32 = 256;
+        let db = MemoryDisk.connect()?;
+        db.pragma_update(None, "max_page_count", self.0 * PAGES_PER_MIB)?;
+        Ok(db)
+    }
+
+    fn rewrite_log(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 /// A scratch store that is gone when it is closed.
 pub struct MemoryDisk;
 

@@ -5,6 +5,7 @@
 
 use std::ffi::CString;
 
+use basal_proto::TYPESCRIPT_FILE;
 use rquickjs::context::intrinsic::{Eval, RegExpCompiler};
 use rquickjs::{Context, Runtime};
 
@@ -21,8 +22,6 @@ const DECLARATION: Wrapper = ["async function flow() {", "}"];
 
 /// Each wrapper puts two lines before the script. QuickJS takes a first line of 0 to mean 1.
 const FIRST_LINE: i32 = -1;
-
-const TYPESCRIPT_FILE: &str = "flow.ts";
 
 /// Running `code` gives the script's function.
 pub struct Script {

@@ -12,6 +12,7 @@ macro_rules! require {
 
 mod activation;
 mod admission;
+mod dry_runs;
 mod durability;
 mod events;
 pub(crate) mod facts;
@@ -61,6 +62,7 @@ pub enum Invariant {
     Retention,
     Restore,
     Programs,
+    DryRuns,
 }
 
 impl Invariant {
@@ -92,6 +94,7 @@ impl Invariant {
             Invariant::Retention => (retention::PROMISE, retention::check),
             Invariant::Restore => (restore::PROMISE, restore::check),
             Invariant::Programs => (programs::PROMISE, programs::check),
+            Invariant::DryRuns => (dry_runs::PROMISE, dry_runs::check),
         }
     }
 }

@@ -163,6 +163,9 @@ fn describe(what: &Observation) -> (Lane, String) {
         Observation::BackedUp => (Disk, "is copied".into()),
         Observation::Restored => (Disk, "is replaced by its copy".into()),
         Observation::Pruned { run, .. } => (Operator, format!("finds {} pruned", run.run_id)),
+        Observation::SentByDryRun { request } => {
+            (Parent, format!("sends {} {} for a dry run", request.method, request.target))
+        }
         Observation::Alarm => (Parent, "its alarm rings".into()),
         Observation::Stopped(Stop::Killed) => (Parent, "is killed".into()),
         Observation::Stopped(Stop::PowerCut) => (Parent, "loses power".into()),

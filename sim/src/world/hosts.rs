@@ -83,6 +83,10 @@ impl Host for SimHost {
         Box::pin(async { Toolbox { tools, warnings: Vec::new() } })
     }
 
+    fn apart(&self, handle: &basal_runtime::Handle) -> Box<dyn Host> {
+        Box::new(super::scratch::ScratchHost(SimHost(self.0), handle.clone()))
+    }
+
     fn resolve_root(&mut self, path: &str) -> Result<String, Failure> {
         Ok(path.to_owned())
     }
@@ -94,7 +98,7 @@ fn tools(module: &str) -> impl Iterator<Item = Tool> {
 }
 
 /// What the real host would put on the wire.
-fn request_of(dispatch: &Dispatch) -> Request {
+pub fn request_of(dispatch: &Dispatch) -> Request {
     let key = Some(dispatch.key.clone());
     let (method, target, key, body) = match &dispatch.request {
         calls::Request::Fetch(fetch) => {

@@ -13,6 +13,7 @@ mod operator;
 mod parent;
 mod probe;
 mod programs;
+mod scratch;
 mod steering;
 mod vfs;
 mod workers;

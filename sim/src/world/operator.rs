@@ -34,7 +34,7 @@ pub async fn perform(plan: &Plan) -> Option<()> {
     beside(archive::keep);
     for (number, step) in plan.steps.iter().enumerate() {
         delay(step.after_ms).await;
-        let params = |name| plan.flow(name).map(|flow| flow.install_params(PLACES));
+        let params = |name| plan.flow(name).map(|flow| install_params(plan, flow));
         match &step.action {
             Action::Deploy(name) => drop(deploy(params(name)).await),
             Action::Install(name) => params(name).map_or((), |it| start("flow.install", it)),
@@ -73,6 +73,15 @@ pub async fn perform(plan: &Plan) -> Option<()> {
     let endless = plan.flows.iter().filter(|flow| flow.is_endless()).map(|flow| flow.id.clone());
     see_through(endless.collect()).await?;
     finish().await
+}
+
+/// A dry run costs about as much as a short plan, so one seed in eight has them.
+fn install_params(plan: &Plan, flow: &crate::flow::Flow) -> Value {
+    let mut params = flow.install_params(PLACES);
+    if !plan.settings.seed.is_multiple_of(8) {
+        params["skip_dry_run"] = true.into();
+    }
+    params
 }
 
 fn beside<F: Future + 'static>(task: impl FnOnce() -> F + Send + 'static) {

@@ -18,7 +18,7 @@ use crate::{Fault, Point};
 
 /// A simulated worker is this much slower than a real one, so that a script which uses up its CPU
 /// budget costs the simulator little.
-const SLOWNESS: u64 = 2_500;
+pub const SLOWNESS: u64 = 2_500;
 
 /// One parent's workers.
 #[derive(Default)]
@@ -43,6 +43,10 @@ struct Id {
 pub struct SimProcesses(pub LifeId);
 
 impl Processes for SimProcesses {
+    fn apart(&self, handle: &basal_runtime::Handle) -> Box<dyn Processes> {
+        Box::new(super::scratch::ScratchProcesses(handle.clone()))
+    }
+
     fn spawn(&mut self, worker: WorkerId) -> io::Result<(Box<dyn Process>, Box<dyn Pipe>)> {
         let id = Id { life: self.0, worker };
         let (sender, receiver) = mpsc::unbounded_channel();
@@ -132,7 +136,7 @@ impl World {
     }
 }
 
-fn encoded(frame: &impl serde::Serialize) -> Vec<u8> {
+pub fn encoded(frame: &impl serde::Serialize) -> Vec<u8> {
     let mut bytes = Vec::new();
     encode(frame, &mut bytes);
     bytes

@@ -112,6 +112,15 @@ const LIES: &[Lie] = {
         (Once, "share the key", |it| each!(it, Received { request, .. } => request).for_each(|it| it.key = Some("k".into()))),
         (Once, "may have expired", |it| it.0.iter_mut().filter(|it| it.at_ms > 50).for_each(|it| it.at_ms += 7_200_000)),
 
+        (DryRuns, "a capturing dry run sent GET", |it| {
+            let request = last!(it, Sent { request, .. } if request.is_read() => request.clone());
+            it.add(SentByDryRun { request });
+        }),
+        (DryRuns, "sent the write POST", |it| {
+            let request = last!(it, Sent { request, .. } if request.method == "POST" => request.clone());
+            it.add(SentByDryRun { request });
+        }),
+
         (Outcomes, "nobody gave", |it| it.call(POST).result["body"] = json!("#99")),
         (Outcomes, "was performed, and its state is `error`", |it| it.call(POST).state = "error".into()),
         (Outcomes, "outlived its run", |it| it.call(POST).state = "pending".into()),

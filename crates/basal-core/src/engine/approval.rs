@@ -7,7 +7,7 @@ use crate::calls::Grants;
 use crate::manifest::{Manifest, Tool};
 use crate::text::excerpt;
 use crate::{
-    Announcement, Change, Code, Failure, FlowNumber, FlowRow, InstallRow, InstallState, Now,
+    Announcement, Change, Code, Failure, FlowNumber, FlowRow, InstallRow, InstallState, Json, Now,
     Subject, Topic,
 };
 
@@ -22,6 +22,8 @@ pub struct Submission {
     pub earlier: Vec<InstallRow>,
     /// Ask again even if the operator has rejected exactly this.
     pub ask_again: bool,
+    /// The trace for its card.
+    pub dry_run: Option<Json>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -47,7 +49,7 @@ impl Core {
                 new: false,
             });
         }
-        let Submission { code, grants, author, .. } = submission;
+        let Submission { code, grants, author, dry_run, .. } = submission;
         let flow = self.flow_or_new(&grants.manifest.id, author);
         self.close_pending(flow, InstallState::Stale);
 
@@ -73,13 +75,17 @@ impl Core {
         self.out.raise(
             card_id.clone(),
             flow,
-            Subject::Approval { install: number },
+            Subject::Approval { install: number, dry_run },
             Some(told),
             now,
         );
         self.flow_mut(flow).pending = Some(Arc::new(install));
         self.save_flow(flow);
         Ok(Installed { card_id, state: InstallState::Pending, new: true })
+    }
+
+    pub fn would_raise_card(&self, submission: &Submission) -> Result<bool, Failure> {
+        Ok(self.known_install(submission)?.is_none())
     }
 
     /// Approves the pending install if it is the one the operator saw: these bytes and, if given,
@@ -137,7 +143,7 @@ impl Core {
         &self,
         submission: &'a Submission,
     ) -> Result<Option<&'a InstallRow>, Failure> {
-        let Submission { code, grants, author, earlier, ask_again } = submission;
+        let Submission { code, grants, author, earlier, ask_again, .. } = submission;
         let (id, version) = (&grants.manifest.id, grants.manifest.version);
         let Ok(flow) = self.flow(id) else { return Ok(None) };
         if author.is_some() && *author != flow.row.owner {

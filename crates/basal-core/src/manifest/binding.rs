@@ -20,6 +20,9 @@ pub struct Binding {
     /// Its runs are an agent's programs, which have these ops and timers, and nothing else.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub codemode: bool,
+    /// The same bytes can mean something else as JavaScript.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub typescript: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -144,6 +144,7 @@ impl Rig {
             author: None,
             earlier,
             ask_again: false,
+            dry_run: None,
         }
     }
 

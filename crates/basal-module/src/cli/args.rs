@@ -33,6 +33,8 @@ pub enum Verb {
         /// The flow's folder
         dir: PathBuf,
     },
+    /// Show what a flow would do, with no effect and with time skipped
+    DryRun(super::dry_run::DryRun),
     /// Record a version of a flow and show its approval card
     Install(Install),
     /// Approve the version that waits, if it has this hash
@@ -109,7 +111,7 @@ pub enum Verb {
 
 #[derive(Debug, clap::Args)]
 pub struct Install {
-    /// The flow's folder, with flow.js and manifest.json
+    /// The flow's folder, with flow.js or flow.ts, and manifest.json
     pub dir: PathBuf,
     /// If the version number is taken, write the next one into the manifest
     #[arg(long)]

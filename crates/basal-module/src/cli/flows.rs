@@ -9,16 +9,22 @@ use basal_runtime::ops::install::{ApproveParams, Decision, FlowParams, InstallVi
 use serde_json::json;
 
 use super::folder::Folder;
-use super::{Exit, Report, args, say, show};
+use super::{Exit, Report, args, dry_run, say, show};
 use crate::client::Client;
 
-pub async fn check(client: &Client, dir: &Path) -> Result<Report, Failure> {
+/// Turns the client to a store that holds only this flow.
+pub async fn install_in_scratch(client: &Client, dir: &Path) -> Result<InstallView, Failure> {
     let mut folder = Folder::read(dir)?;
     // A loop is for the operator to allow at install. Here it is a warning.
     folder.params.loop_override = true;
+    folder.params.skip_dry_run = true;
     client.use_scratch()?;
+    client.op("flow.install", &folder.params).await
+}
+
+pub async fn check(client: &Client, dir: &Path) -> Result<Report, Failure> {
     let InstallView { flow_id, version, code_hash, warnings, .. } =
-        client.op("flow.install", &folder.params).await?;
+        install_in_scratch(client, dir).await?;
     let mut text = format!("{flow_id}, version {version}, is valid\nhash {code_hash}\n");
     text.extend(warnings.iter().map(|warning| format!("warning: {}\n", warning.detail)));
     let checked = json!({"flow_id": flow_id, "version": version, "code_hash": code_hash, "warnings": warnings});
@@ -28,7 +34,7 @@ pub async fn check(client: &Client, dir: &Path) -> Result<Report, Failure> {
 pub async fn install(client: &Client, args: &args::Install) -> Result<Report, Failure> {
     let installed = submit(client, args, false).await?;
     let text = match installed.state {
-        InstallState::Pending => format!("{}\n\n{}", installed.card, how_to_approve(&installed)),
+        InstallState::Pending => format!("{}\n\n{}", card(&installed), how_to_approve(&installed)),
         state => decided(&installed.flow_id, installed.version, state),
     };
     Ok(Report::new(&installed, text))
@@ -45,7 +51,7 @@ pub async fn install_approved(
     let InstallView { flow_id, version, .. } = &installed;
     match installed.state {
         InstallState::Approved => return Ok(Ok(installed.flow_id)),
-        InstallState::Pending => say(format!("{}\n", installed.card)),
+        InstallState::Pending => say(format!("{}\n", card(&installed))),
         InstallState::Rejected => {
             let message = format!("{flow_id}, version {version}, was rejected; --yes approves it");
             return Err(Failure::new("not_approved", message));
@@ -123,6 +129,10 @@ fn decide(decision: Decision) -> Result<Report, Failure> {
 
 fn decided(flow_id: &str, version: u32, state: InstallState) -> String {
     format!("{flow_id}, version {version}, is {}", show::word(&state))
+}
+
+fn card(installed: &InstallView) -> String {
+    format!("{}{}", installed.card, dry_run::on_card(installed.dry_run.as_ref()))
 }
 
 fn how_to_approve(InstallView { flow_id, code_hash, .. }: &InstallView) -> String {

@@ -18,12 +18,18 @@ impl Folder {
     /// Reads the flow and checks all that can be checked without a store or a worker.
     pub fn read(dir: &Path) -> Result<Folder, Failure> {
         let path = dir.join("manifest.json");
-        let (manifest, script) = (read(&path)?, read(&dir.join("flow.js"))?);
+        let (plain, typed) = (dir.join("flow.js"), dir.join("flow.ts"));
+        let typescript = typed.exists();
+        if typescript && plain.exists() {
+            let message = format!("{} has both flow.js and flow.ts; keep one", dir.display());
+            return Err(Failure::new("invalid_flow", message));
+        }
+        let (manifest, script) = (read(&path)?, read(if typescript { &typed } else { &plain })?);
         decode(&script, &manifest)?;
         let cwd = std::env::current_dir().ok().and_then(|cwd| cwd.to_str().map(str::to_owned));
         Ok(Folder {
             manifest: path,
-            params: InstallParams { script, manifest, cwd, ..Default::default() },
+            params: InstallParams { script, typescript, manifest, cwd, ..Default::default() },
         })
     }
 
@@ -40,7 +46,8 @@ fn read(path: &Path) -> Result<String, Failure> {
         Err(error)
             if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) =>
         {
-            "there is no such file; a flow is a folder with flow.js and manifest.json".to_owned()
+            "there is no such file; a flow is a folder with flow.js (or flow.ts) and manifest.json"
+                .to_owned()
         }
         Err(error) => error.to_string(),
         Ok(read) if read > MAX_SCRIPT_BYTES => {

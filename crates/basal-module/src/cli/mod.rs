@@ -3,6 +3,7 @@
 mod args;
 mod codemode;
 mod doctor;
+mod dry_run;
 mod flows;
 mod folder;
 mod operate;
@@ -145,6 +146,7 @@ async fn perform(client: &Rc<Client>, verb: Verb) -> Result<Report, Failure> {
     match verb {
         Verb::Run(args) => runs::run(client, args).await,
         Verb::Check { dir } => flows::check(client, &dir).await,
+        Verb::DryRun(args) => dry_run::dry_run(client, args).await,
         Verb::Install(args) => flows::install(client, &args).await,
         Verb::Approve { flow, hash } => flows::approve(client, flow, hash).await,
         Verb::Reject { flow } => flows::reject(client, flow).await,

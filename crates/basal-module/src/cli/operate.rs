@@ -194,7 +194,9 @@ async fn emit(client: &Client, emit: Emit) -> Result<Report, Failure> {
 }
 
 fn card(card: &CardView) -> String {
-    let shown = card.approval.as_ref().map(|approval| format!("{approval}\n")).unwrap_or_default();
+    let trace = super::dry_run::on_card(card.dry_run.as_ref());
+    let shown =
+        card.approval.as_ref().map(|approval| format!("{approval}{trace}\n")).unwrap_or_default();
     let options: Vec<_> = card.options.iter().map(|option| escape(option)).collect();
     format!(
         "{} {}: {}\n{shown}  ck-basal answer {} OPTION, with one of: {}\n",

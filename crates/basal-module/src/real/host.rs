@@ -56,6 +56,16 @@ impl Host for RealHost {
         Box::pin(async move { builtins.modules.toolbox().await })
     }
 
+    fn apart(&self, handle: &Handle) -> Box<dyn Host> {
+        let (tasks, by_ticket) = Default::default();
+        Box::new(RealHost {
+            handle: handle.clone(),
+            builtins: self.builtins.clone(),
+            tasks,
+            by_ticket,
+        })
+    }
+
     fn resolve_root(&mut self, path: &str) -> Result<String, Failure> {
         basal_host::resolve_root(path)
     }

@@ -12,6 +12,7 @@ use std::rc::{Rc, Weak};
 use std::time::Duration;
 
 use basal_core::Failure;
+use basal_runtime::Handle;
 use basal_runtime::seams::{
     Catalog, Clock, Committed, Host, Pipe, Process, Processes, Seams, Ticket, WorkerId,
 };
@@ -114,6 +115,10 @@ impl Clock for Hooked<Box<dyn Clock>> {
 }
 
 impl Processes for Hooked<Box<dyn Processes>> {
+    fn apart(&self, handle: &Handle) -> Box<dyn Processes> {
+        self.0.apart(handle)
+    }
+
     fn spawn(&mut self, worker: WorkerId) -> io::Result<(Box<dyn Process>, Box<dyn Pipe>)> {
         point("spawn");
         let (process, pipe) = self.0.spawn(worker)?;
@@ -139,6 +144,10 @@ impl Pipe for Hooked<Box<dyn Pipe>> {
 }
 
 impl Host for Hooked<Box<dyn Host>> {
+    fn apart(&self, handle: &Handle) -> Box<dyn Host> {
+        self.0.apart(handle)
+    }
+
     fn send(&mut self, call: Committed) {
         point("send");
         self.0.send(call);

@@ -27,6 +27,10 @@ impl Launcher {
 }
 
 impl Processes for Launcher {
+    fn apart(&self, handle: &Handle) -> Box<dyn Processes> {
+        Box::new(Launcher::new(handle, self.program.clone()))
+    }
+
     fn spawn(&mut self, worker: WorkerId) -> io::Result<(Box<dyn Process>, Box<dyn Pipe>)> {
         let (process, stream) = basal_launch::spawn(&self.program).map_err(|error| {
             io::Error::other(format!(

@@ -12,6 +12,7 @@ use crate::support::*;
 /// Written out, so that opening one more op to agents takes a change here too.
 const FOR_AGENTS: &[&str] = &[
     "flow.install",
+    "flow.dry_run",
     "flow.list",
     "flow.enable",
     "flow.disable",

@@ -21,6 +21,8 @@ pub struct CardView {
     pub call: Option<CallId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approval: Option<Approval>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dry_run: Option<Json>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,9 +38,10 @@ pub enum CardKind {
 fn view(desk: &mut Desk, Card { id, flow, raised_at, subject }: Card) -> Result<CardView, Failure> {
     let row = desk.core.flow_by_number(flow).map(|flow| flow.row.clone()).unwrap_or_default();
     let words = |words: &[&str]| words.iter().map(|word| (*word).to_owned()).collect();
-    let mut approval = None;
+    let (mut approval, mut dry_run) = (None, None);
     let (kind, title, options, call) = match subject {
-        Subject::Approval { install } => {
+        Subject::Approval { install, dry_run: trace } => {
+            dry_run = trace;
             let install = desk.store.install(install)?;
             let script = desk.store.code(&install.code_hash)?.script;
             let card = Approval::new(&install.grants, &script, &install.code_hash);
@@ -68,7 +71,17 @@ fn view(desk: &mut Desk, Card { id, flow, raised_at, subject }: Card) -> Result<
             (CardKind::Disabled, title, words(&["enable", "keep_disabled"]), None)
         }
     };
-    Ok(CardView { card_id: id, kind, flow_id: row.id, raised_at, title, options, call, approval })
+    Ok(CardView {
+        card_id: id,
+        kind,
+        flow_id: row.id,
+        raised_at,
+        title,
+        options,
+        call,
+        approval,
+        dry_run,
+    })
 }
 
 pub(super) async fn list(asker: Asker, _: NoParams) -> Result<Vec<CardView>, Failure> {

@@ -4,12 +4,15 @@ use std::collections::BTreeSet;
 
 use basal_core::calls::Grants;
 use basal_core::card::{Approval, Warning};
-use basal_core::manifest::{Binding, Manifest, is_agent_name};
-use basal_core::{Code, Failure, Flow, Install, InstallState, Json, Submission, code_hash};
+use basal_core::manifest::{Binding, Manifest, Tool, is_agent_name};
+use basal_core::{
+    Code, Failure, Flow, Install, InstallState, Json, Subject, Submission, code_hash,
+};
 use serde::{Deserialize, Serialize};
 
-use super::{Asker, Caller, not_permitted};
+use super::{Asker, Caller, dry_run, not_permitted};
 use crate::desk::Desk;
+use crate::scratch::Candidate;
 
 pub const MAX_SCRIPT_BYTES: usize = 1 << 20;
 
@@ -17,6 +20,8 @@ pub const MAX_SCRIPT_BYTES: usize = 1 << 20;
 #[serde(deny_unknown_fields)]
 pub struct InstallParams {
     pub script: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub typescript: bool,
     /// Its exact text.
     pub manifest: String,
     /// The agent that the operator installs for.
@@ -32,6 +37,9 @@ pub struct InstallParams {
     /// Allow an op that changes a module whose events start the flow.
     #[serde(default)]
     pub loop_override: bool,
+    /// Raise the card without a trace, and so run nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub skip_dry_run: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -60,9 +68,12 @@ pub fn decode(script: &str, manifest: &str) -> Result<Manifest, Failure> {
 }
 
 pub(super) async fn install(asker: Asker, params: InstallParams) -> Result<InstallView, Failure> {
-    let mut manifest = decode(&params.script, &params.manifest)?;
+    let manifest = decode(&params.script, &params.manifest)?;
     let author = author(&asker.caller, &params, &manifest)?;
-    asker.handle.check(asker.caller.agent().map(str::to_owned), params.script.clone()).await?;
+    asker
+        .handle
+        .check(asker.caller.agent().map(str::to_owned), params.script.clone(), params.typescript)
+        .await?;
 
     let mut catalog = Vec::new();
     for module in manifest.ops.iter().map(|it| it.module.clone()).collect::<BTreeSet<_>>() {
@@ -71,47 +82,91 @@ pub(super) async fn install(asker: Asker, params: InstallParams) -> Result<Insta
     let ops = manifest.bind_ops(&catalog, params.loop_override)?;
 
     // Installing the same thing twice is installing it once, so a repeated request is safe.
-    asker
-        .look(move |desk, _| {
-            let InstallParams { script, manifest: mut text, cwd, bump, ask_again, .. } = params;
-            if let Some(node) = manifest.placement.as_ref().filter(|it| Some(*it) != desk.settings.node.as_ref()) {
-                let message = format!(
-                    "the flow is placed on machine:{node}; install it there, or set `node = \"{node}\"` in config.toml"
-                );
-                return Err(Failure::new("placed_elsewhere", message));
+    let mut request = Request { params, manifest, author, ops, dry_run: None };
+    loop {
+        let asked = request.clone();
+        match asker.look(|desk, _| submit(desk, asked)).await? {
+            Submitted::Installed(view) => return Ok(*view),
+            Submitted::NeedsTrace(candidate, now) => {
+                request.dry_run = Some(dry_run::for_card(&asker.handle, *candidate, now).await);
             }
-            let binding = manifest.bind(cwd.as_deref(), |path| desk.host.resolve_root(path))?;
-            let binding = Binding { ops, ..binding };
-            let bumped = if bump { free_version(desk, &manifest, &script, &text)? } else { None };
-            if let Some(version) = bumped {
-                (manifest.version, text) = (version, Manifest::with_version(&text, version));
-            }
-            let (flow_id, version) = (manifest.id.clone(), manifest.version);
-            let (earlier, epochs) = match desk.core.flow(&flow_id) {
-                Ok(Flow { row, .. }) => (desk.store.installs(row.number, version)?, row.epochs.clone()),
-                Err(_) => Default::default(),
-            };
-            let grants = Grants { manifest, binding };
-            let code_hash = code_hash(&script, &text);
-            let card = Approval::new(&grants, &script, &code_hash).replacing(&epochs, &grants.manifest);
-            let manifest = bumped.map(|_| text.clone());
-            let code = Code { hash: code_hash.clone(), script, manifest: text };
-            let submission = Submission { code, grants, author, earlier, ask_again };
-            let installed = desk.core.install(desk.now, submission)?;
-            Ok(InstallView {
-                flow_id,
-                version,
-                code_hash,
-                card_id: installed.card_id,
-                state: installed.state,
-                new: installed.new,
-                warnings: card.warnings.clone(),
-                dry_run: None,
-                card,
-                manifest,
-            })
-        })
-        .await
+        }
+    }
+}
+
+#[derive(Clone)]
+struct Request {
+    params: InstallParams,
+    manifest: Manifest,
+    author: Option<String>,
+    ops: Vec<Tool>,
+    dry_run: Option<Json>,
+}
+
+enum Submitted {
+    Installed(Box<InstallView>),
+    /// Nothing is recorded until the card can be raised with its trace.
+    NeedsTrace(Box<Candidate>, i64),
+}
+
+fn submit(desk: &mut Desk, request: Request) -> Result<Submitted, Failure> {
+    let Request { params, mut manifest, author, ops, dry_run } = request;
+    let InstallParams { script, typescript, manifest: mut text, cwd, bump, ask_again, .. } = params;
+    if let Some(node) =
+        manifest.placement.as_ref().filter(|it| Some(*it) != desk.settings.node.as_ref())
+    {
+        let message = format!(
+            "the flow is placed on machine:{node}; install it there, or set `node = \"{node}\"` in config.toml"
+        );
+        return Err(Failure::new("placed_elsewhere", message));
+    }
+    let binding = manifest.bind(cwd.as_deref(), |path| desk.host.resolve_root(path))?;
+    let binding = Binding { ops, typescript, ..binding };
+    let bumped = if bump { free_version(desk, &manifest, &script, &text)? } else { None };
+    if let Some(version) = bumped {
+        (manifest.version, text) = (version, Manifest::with_version(&text, version));
+    }
+    let (flow_id, version) = (manifest.id.clone(), manifest.version);
+    let (earlier, epochs, owner) = match desk.core.flow(&flow_id) {
+        Ok(Flow { row, .. }) => {
+            (desk.store.installs(row.number, version)?, row.epochs.clone(), row.owner.clone())
+        }
+        Err(_) => (Vec::new(), BTreeSet::new(), author.clone()),
+    };
+    let grants = Grants { manifest, binding };
+    let code_hash = code_hash(&script, &text);
+    let card = Approval::new(&grants, &script, &code_hash).replacing(&epochs, &grants.manifest);
+    let manifest = bumped.map(|_| text.clone());
+    let code = Code { hash: code_hash.clone(), script, manifest: text };
+    let lacks_trace = dry_run.is_none() && !params.skip_dry_run;
+    let mut trace = dry_run.clone();
+    let submission = Submission { code, grants, author, earlier, ask_again, dry_run };
+    if lacks_trace && desk.core.would_raise_card(&submission)? {
+        let Submission { code, grants, .. } = submission;
+        return Ok(Submitted::NeedsTrace(
+            Box::new(Candidate { code, grants, owner }),
+            desk.now.wall,
+        ));
+    }
+    let installed = desk.core.install(desk.now, submission)?;
+    if !installed.new {
+        trace = match desk.store.card(&installed.card_id)?.map(|card| card.subject) {
+            Some(Subject::Approval { dry_run, .. }) => dry_run,
+            _ => None,
+        };
+    }
+    Ok(Submitted::Installed(Box::new(InstallView {
+        flow_id,
+        version,
+        code_hash,
+        card_id: installed.card_id,
+        state: installed.state,
+        new: installed.new,
+        warnings: card.warnings.clone(),
+        dry_run: trace,
+        card,
+        manifest,
+    })))
 }
 
 /// An agent installs as itself, and its flow speaks to no other.
@@ -131,9 +186,10 @@ fn author(
     if params.author.as_ref().is_some_and(|author| author != agent)
         || params.ask_again
         || params.loop_override
+        || params.skip_dry_run
     {
         return Err(not_permitted(
-            "only the operator may set `author`, `ask_again` or `loop_override`",
+            "only the operator may set `author`, `ask_again`, `loop_override` or `skip_dry_run`",
         ));
     }
     if let Some(other) = manifest.named_agents().find(|named| named != agent) {

@@ -2,6 +2,7 @@
 
 pub mod cards;
 pub mod codemode;
+pub mod dry_run;
 pub mod events;
 pub mod flows;
 pub mod inbox;
@@ -93,6 +94,7 @@ macro_rules! ops {
 
 ops! {
     "flow.install": Owner => install::install,
+    "flow.dry_run": Owner => dry_run::dry_run,
     "flow.approve": Operator => install::approve,
     "flow.reject": Operator => install::reject,
     "flow.list": Owner => flows::list,

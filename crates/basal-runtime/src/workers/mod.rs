@@ -25,6 +25,7 @@ pub(crate) type Reports = VecDeque<(ActivationId, Report)>;
 pub(crate) struct Check {
     pub author: Option<String>,
     pub script: String,
+    pub typescript: bool,
     pub answer: Answer<()>,
 }
 
@@ -159,6 +160,15 @@ impl Workers {
     pub fn health(&self) -> WorkersHealth {
         let (count, trouble) = (self.children.len(), self.supply.trouble.clone());
         WorkersHealth { count, confinement: basal_proto::Layer::REQUIRED.into(), trouble }
+    }
+
+    /// Whether any worker owes an answer.
+    pub fn is_busy(&self) -> bool {
+        self.seats.values().any(Seat::is_busy)
+    }
+
+    pub fn processes(&self) -> &dyn Processes {
+        &*self.processes
     }
 
     /// A run has ended.

@@ -19,8 +19,6 @@ use crate::desk::Desk;
 use crate::handle::Answer;
 use crate::seams::WorkerId;
 
-const SCRIPT_NAME: &str = "flow.js";
-
 /// The CPU time that compiling a script may take.
 const CHECK_CPU_MS: u64 = 5_000;
 
@@ -121,14 +119,16 @@ impl Seat {
             encode(&ToWorker::Toolbox { code, tools: Json::of(&tools).text() }, &mut self.outbox);
         } else {
             let source = &desk.store.code(&install.code_hash)?.script;
-            encode(&ToWorker::Load { code, name: SCRIPT_NAME, source }, &mut self.outbox);
+            let name = script_name(install.grants.binding.typescript);
+            encode(&ToWorker::Load { code, name, source }, &mut self.outbox);
         }
         Ok(())
     }
 
     pub fn check(&mut self, id: proto::ActivationId, check: Check) {
         self.seat(id, Purpose::Check(check.answer), CHECK_CPU_MS, 0);
-        self.ask(id, &ToWorker::Check { activation: id, name: SCRIPT_NAME, source: &check.script });
+        let name = script_name(check.typescript);
+        self.ask(id, &ToWorker::Check { activation: id, name, source: &check.script });
     }
 
     pub fn deliver(&mut self, id: proto::ActivationId, delivery: &Delivery) {
@@ -250,6 +250,10 @@ impl Seat {
             Purpose::Released => {}
         }
     }
+}
+
+fn script_name(typescript: bool) -> &'static str {
+    if typescript { proto::TYPESCRIPT_FILE } else { "flow.js" }
 }
 
 /// Checks a frame's values and puts it in the core's words.

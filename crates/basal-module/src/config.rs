@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::ops::Range;
+use std::path::Path;
 use std::{fs, io};
 
 use basal_core::codemode::Rules;
@@ -237,8 +238,11 @@ fn header<'de, D: Deserializer<'de>>(value: D) -> Result<HeaderName, D::Error> {
 
 impl Config {
     pub fn load(home: &Home) -> Result<Config, Failure> {
-        let path = home.path().join(CONFIG);
-        let text = match fs::read_to_string(&path) {
+        Config::read(&home.path().join(CONFIG))
+    }
+
+    pub fn read(path: &Path) -> Result<Config, Failure> {
+        let text = match fs::read_to_string(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Config::default()),
             read => read.map_err(io_failure(format!("read {}", path.display())))?,
         };
@@ -254,6 +258,10 @@ impl Config {
     /// The agents whose MCP clients may answer their programs' permission cards.
     pub fn eliciting(&self) -> BTreeSet<String> {
         self.agents.iter().filter(|(_, it)| it.elicit).map(|(name, _)| name.0.clone()).collect()
+    }
+
+    pub fn rules(&self) -> BTreeMap<String, Rules> {
+        self.agents.iter().map(|(name, agent)| (name.0.clone(), agent.rules())).collect()
     }
 
     /// The names of the secrets that it needs.

@@ -73,7 +73,7 @@ fn open(
     let (handle, inputs) = channel();
     let seams = real::seams(&handle, disk, home.path(), config, listeners);
     let node = config.node.clone().map(|name| name.0);
-    let rules = config.agents.iter().map(|(name, agent)| (name.0.clone(), agent.rules())).collect();
+    let rules = config.rules();
     let settings = Settings { mode, node, keep_runs_ms: config.retention.ms, rules };
     let driver = Driver::open(seams.map_err(io_failure("start"))?, inputs, settings)?;
     Ok((handle, driver))

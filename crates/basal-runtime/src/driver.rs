@@ -241,6 +241,13 @@ impl Driver {
                 self.trials.add(monotonic, *trial, answer);
                 return Ok(());
             }
+            Input::Rules(rules) => {
+                if let State::Open(open) = &mut self.state {
+                    open.core.rules = rules.clone();
+                }
+                self.settings.rules = rules;
+                return Ok(());
+            }
             Input::Workers(answer) => {
                 let _ = answer.send(Ok(self.workers.health()));
                 return Ok(());

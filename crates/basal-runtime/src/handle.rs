@@ -1,5 +1,8 @@
 //! The way into a running driver, for seams and ops alike.
 
+use std::collections::BTreeMap;
+
+use basal_core::codemode::Rules;
 use basal_core::{Failure, RunId};
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -17,6 +20,7 @@ pub(crate) type Answer<T> = oneshot::Sender<Result<T, Failure>>;
 pub(crate) type Errand = Box<dyn FnOnce(Result<&mut Desk, Failure>) -> Parting + Send>;
 pub(crate) type Parting = Box<dyn FnOnce(Result<(), Failure>)>;
 
+pub(crate) type Inquiry = Box<dyn FnOnce(&mut dyn Host) + Send>;
 pub(crate) type Finder = Box<dyn FnOnce(&mut Desk) -> Result<RunId, Failure> + Send>;
 
 pub(crate) enum Input {
@@ -25,11 +29,12 @@ pub(crate) enum Input {
     /// Work whose loss in a crash is safe, and which nobody waits for.
     Chore(Box<dyn FnOnce(&mut Desk) + Send>),
     /// A question for the host alone, whose answer needs no commit.
-    Host(Box<dyn FnOnce(&mut dyn Host) + Send>),
+    Host(Inquiry),
     Wait(Finder, Patience, Answer<RunView>),
     Check(Check),
     Trial(Box<Trial>, Answer<Trace>),
     Workers(Answer<WorkersHealth>),
+    Rules(BTreeMap<String, Rules>),
     Drain {
         within_ms: u64,
     },
@@ -62,6 +67,11 @@ impl Handle {
 
     pub fn post(&self, event: Event) {
         self.send(Input::Event(event));
+    }
+
+    /// Replaces every agent's rules, for the calls that are made from now on.
+    pub fn set_rules(&self, rules: BTreeMap<String, Rules>) {
+        self.send(Input::Rules(rules));
     }
 
     /// Begins nothing new, gives the effects in flight this long to end, and stops the driver.

@@ -140,7 +140,7 @@ impl Awake {
 pub struct Core {
     /// The driver empties it after each input.
     pub out: Output,
-    /// By agent. They come from the config, and are set before the first input.
+    /// By agent. They come from the config, and may change between inputs.
     pub rules: BTreeMap<String, Rules>,
     flows: BTreeMap<FlowNumber, Flow>,
     flow_numbers: BTreeMap<String, FlowNumber>,

@@ -1,6 +1,7 @@
 //! The host seam over the built-in adapters: one task for each try of a call.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use basal_core::Failure;
@@ -10,17 +11,26 @@ use basal_runtime::Handle;
 use basal_runtime::seams::{Catalog, Committed, Event, Host, Later, Ticket};
 use tokio::task::{AbortHandle, JoinSet};
 
+use super::rules::RulesFile;
+
 pub struct RealHost {
     handle: Handle,
     builtins: Arc<Builtins>,
+    rules: RulesFile,
     tasks: JoinSet<Ticket>,
     by_ticket: BTreeMap<Ticket, AbortHandle>,
 }
 
 impl RealHost {
-    pub fn new(handle: &Handle, builtins: Builtins) -> RealHost {
+    pub fn new(handle: &Handle, builtins: Builtins, config: PathBuf) -> RealHost {
         let (tasks, by_ticket) = Default::default();
-        RealHost { handle: handle.clone(), builtins: Arc::new(builtins), tasks, by_ticket }
+        RealHost {
+            handle: handle.clone(),
+            builtins: Arc::new(builtins),
+            rules: RulesFile::new(config),
+            tasks,
+            by_ticket,
+        }
     }
 }
 
@@ -47,13 +57,18 @@ impl Host for RealHost {
     }
 
     fn catalog(&mut self, module: &str) -> Catalog {
+        self.rules.refresh(&self.handle);
         let (builtins, module) = (self.builtins.clone(), module.to_owned());
         Box::pin(async move { builtins.modules.catalog(&module).await })
     }
 
     fn toolbox(&mut self) -> Later<Toolbox> {
-        let builtins = self.builtins.clone();
-        Box::pin(async move { builtins.modules.toolbox().await })
+        let (builtins, warning) = (self.builtins.clone(), self.rules.refresh(&self.handle));
+        Box::pin(async move {
+            let mut toolbox = builtins.modules.toolbox().await;
+            toolbox.warnings.extend(warning);
+            toolbox
+        })
     }
 
     fn apart(&self, handle: &Handle) -> Box<dyn Host> {
@@ -61,6 +76,7 @@ impl Host for RealHost {
         Box::new(RealHost {
             handle: handle.clone(),
             builtins: self.builtins.clone(),
+            rules: self.rules.clone(),
             tasks,
             by_ticket,
         })

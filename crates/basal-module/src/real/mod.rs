@@ -5,6 +5,7 @@ mod host;
 #[cfg(feature = "rig-kill-hook")]
 mod kill_hook;
 mod process;
+mod rules;
 
 use std::io;
 use std::net::SocketAddr;
@@ -34,7 +35,7 @@ pub(crate) fn seams(
         clock: Box::new(SystemClock::new(handle)?),
         disk,
         processes: Box::new(Launcher::new(handle, worker()?)),
-        host: Box::new(RealHost::new(handle, builtins)),
+        host: Box::new(RealHost::new(handle, builtins, home.join(crate::home::CONFIG))),
     };
     #[cfg(feature = "rig-kill-hook")]
     let seams = kill_hook::wrap(seams)?;

@@ -105,3 +105,20 @@ fn a_reply_counts_only_with_elicit_and_for_the_card_of_the_agents_own_program() 
     assert_eq!(place.call(&["cards"]).ok().as_array().unwrap().len(), 2);
     assert_eq!(shop.count("pay"), 0);
 }
+
+#[test]
+fn a_new_rule_holds_without_a_restart_and_a_broken_config_takes_none_away() {
+    let (place, shop) = place();
+    let mut client = place.mcp("ann");
+    let delete = "await tools.shop.delete({})";
+    assert_eq!(client.run(delete)["status"], "completed");
+
+    place.configure(&(shop.on_stdio() + "[agents.ann]\nallow = ['*']\ndeny = ['*/delete']"));
+    assert_eq!(client.run(delete)["error"]["code"], "denied");
+    place.configure("[agents");
+    let program = client.run(delete);
+
+    assert_eq!(program["error"]["code"], "denied");
+    assert!(program["warnings"][0].as_str().unwrap().contains("earlier rules"), "{program}");
+    assert_eq!(shop.calls().len(), 1);
+}

@@ -53,6 +53,9 @@ pub struct CallView {
     pub args: Json,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub result: Option<Json>,
+    /// The script was over before it was.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub outlived: bool,
     /// Also, for an unknown call, why it is unknown.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<ErrorView>,
@@ -163,6 +166,7 @@ pub(crate) fn no_such_run(id: RunId) -> Failure {
 struct Story {
     trigger: Option<Json>,
     last_asked: Option<Position>,
+    is_ending: bool,
     logs: Vec<String>,
     calls: Vec<CallView>,
     timeline: Vec<Moment>,
@@ -172,6 +176,7 @@ impl Story {
     fn tell(&mut self, Entry { at, record }: Entry) {
         let what = match record {
             Record::Admitted { trigger, .. } => return self.trigger = Some(trigger),
+            Record::Ending(_) => return self.is_ending = true,
             Record::Activated => What::Activated,
             Record::Intent { call, class, phase } => {
                 let position = self.calls.len() as Position;
@@ -184,6 +189,7 @@ impl Story {
                     attempt: 1,
                     args: call.args,
                     result: None,
+                    outlived: false,
                     error: None,
                 });
                 What::Issued { position }
@@ -216,10 +222,7 @@ impl Story {
                 self.logs.push(text);
                 What::Logged { level: kind, line: self.logs.len() - 1 }
             }
-            Record::Moved { .. }
-            | Record::Ending(_)
-            | Record::Took { .. }
-            | Record::Permitted { .. } => return,
+            Record::Moved { .. } | Record::Took { .. } | Record::Permitted { .. } => return,
         };
         self.timeline.push(Moment { at, what });
     }
@@ -233,6 +236,7 @@ impl Story {
     ) -> Option<&mut CallView> {
         let call = self.calls.get_mut(position as usize)?;
         (call.state, call.result, call.error) = (state, result, error.map(Into::into));
+        call.outlived = self.is_ending || state == CallState::Cancelled;
         Some(call)
     }
 }

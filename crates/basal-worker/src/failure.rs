@@ -61,6 +61,8 @@ impl Thrown {
         native::shorten(&mut summary, MAX_MESSAGE_BYTES);
         let stack = string(value, "stack");
         let mut place = stack.and_then(|stack| stack.lines().find_map(Place::parse));
+        // That line is the wrapper's.
+        place.take_if(|place| place.line == 0);
         if let Some(place) = &mut place
             && let Some(bridge) = value.ctx().userdata::<Bridge>()
             && let Some(shifts) = bridge.shifts.get()

@@ -39,9 +39,14 @@ impl Refusal {
 
 /// The JSON for `value`, or `None` where `JSON.stringify` gives `undefined`.
 pub fn encode(value: &Value) -> std::result::Result<Option<String>, Refusal> {
-    let ctx = value.ctx();
-    let json = ctx
-        .json_stringify(value)
+    checked(value.ctx(), value.ctx().json_stringify(value))
+}
+
+fn checked(
+    ctx: &Ctx,
+    written: Result<Option<rquickjs::String>>,
+) -> std::result::Result<Option<String>, Refusal> {
+    let json = written
         .and_then(|json| json.map(|json| native::text(&json)).transpose())
         .map_err(|error| refusal(&failure::caught(ctx, error)))?;
     let Some(mut json) = json else { return Ok(None) };
@@ -57,29 +62,42 @@ pub fn encode(value: &Value) -> std::result::Result<Option<String>, Refusal> {
     }
 }
 
-/// As [`encode`], but refuses a promise, which JSON would write as `{}`.
+/// As [`encode`], for a model to read: JSON would write a promise, an error, a map or a set as `{}`.
 pub fn encode_awaited(value: &Value) -> std::result::Result<Option<String>, Refusal> {
-    let json = encode(value)?;
-    if json.as_ref().is_some_and(|json| json.contains("{}")) {
-        let ctx = value.ctx();
-        if holds_promise(value).map_err(|error| refusal(&failure::caught(ctx, error)))? {
-            let cause = "holds a promise that was not awaited; \
-                         hint: use `await`, or `await Promise.all(…)` for a list";
-            return Err(Refusal::Invalid(cause.into()));
-        }
+    if !value.is_object() {
+        return encode(value);
+    }
+    let (ctx, found) = (value.ctx(), Rc::new(Cell::new(false)));
+    let seen = found.clone();
+    let replacer = native::function(ctx, move |call| {
+        seen.set(seen.get() || call.arg(1).is_promise());
+        plain(call.arg(1))
+    });
+    let json = checked(ctx, replacer.and_then(|it| ctx.json_stringify_replacer(value, it)))?;
+    if found.get() {
+        let cause = "holds a promise that was not awaited; \
+                     hint: use `await`, or `await Promise.all(…)` for a list";
+        return Err(Refusal::Invalid(cause.into()));
     }
     Ok(json)
 }
 
-fn holds_promise(value: &Value) -> Result<bool> {
-    let found = Rc::new(Cell::new(false));
-    let seen = found.clone();
-    let look = native::function(value.ctx(), move |call| {
-        seen.set(seen.get() || call.arg(1).is_promise());
-        Ok(call.arg(1))
-    })?;
-    value.ctx().json_stringify_replacer(value, look)?;
-    Ok(found.get())
+fn plain(value: Value) -> Result<Value> {
+    let (Some(object), ctx) = (value.as_object(), value.ctx()) else { return Ok(value) };
+    if value.is_error() {
+        let fields = Object::new(ctx.clone())?;
+        for name in ["name", "message", "data"] {
+            fields.set(name, object.get::<_, Value>(name)?)?;
+        }
+        return Ok(fields.into_value());
+    }
+    for class in ["Map", "Set"] {
+        if object.get_prototype() == Some(native::prototype_of(ctx, class)?) {
+            let from: Function = ctx.globals().get::<_, Object>("Array")?.get("from")?;
+            return from.call((&value,));
+        }
+    }
+    Ok(value)
 }
 
 fn refusal(thrown: &Thrown) -> Refusal {

@@ -20,6 +20,9 @@ const MAX_DESCRIPTION_BYTES: usize = 1_024;
 /// A larger value is cut for the agent. The run keeps it whole.
 pub const MAX_VALUE_BYTES: usize = 16 << 10;
 
+/// Longer arguments are cut for a card, so that a long one cannot hide the others.
+pub const MAX_CARD_ARGS_BYTES: usize = 2_000;
+
 /// A program parked on a card keeps its slot, so there are as many as a flow can have.
 pub(crate) const MANIFEST: &str = r#"{
   "id": "codemode", "version": 1, "purpose": "Run an agent's programs.", "trigger": {"manual": {}},

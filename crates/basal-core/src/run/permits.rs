@@ -3,13 +3,11 @@
 
 use super::Step;
 use crate::calls::{Remote, Request};
-use crate::codemode::{Permit, Rule, Rules};
+use crate::codemode::{MAX_CARD_ARGS_BYTES, Permit, Rule, Rules, cut};
 use crate::journal::{Call, Phase, Record};
 use crate::manifest::Tool;
 use crate::text::excerpt;
 use crate::{Failure, Position, Subject, Topic};
-
-const MAX_CARD_ARGS_CHARACTERS: usize = 2_000;
 
 impl Step<'_> {
     fn rules(&self) -> Option<&Rules> {
@@ -42,8 +40,9 @@ impl Step<'_> {
             }
             None if !is_allowed => {
                 let title = format!("{agent} asks to call {}", excerpt(&call.op));
-                let args = format!("{:.MAX_CARD_ARGS_CHARACTERS$}", call.args.text());
-                let is_whole = args.len() == call.args.text().len();
+                let less = cut(&call.args, MAX_CARD_ARGS_BYTES);
+                let (is_whole, args) =
+                    (less.is_none(), less.as_ref().unwrap_or(&call.args).to_string());
                 let position = self.intend(call, tool.class, Phase::Permit);
                 let (call, told) = (self.call_id(position), self.announcement(Topic::Card, title));
                 let subject = Subject::Permit { call, tool, args, is_whole };

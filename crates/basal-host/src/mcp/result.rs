@@ -3,7 +3,9 @@
 use basal_core::calls::{Class, Reply};
 use basal_core::{Failure, Json, Outcome};
 use rmcp::ServiceError;
-use rmcp::model::{CallToolResponse, CallToolResult, ErrorCode, JsonObject};
+use rmcp::model::{
+    CallToolResponse, CallToolResult, ContentBlock, ErrorCode, JsonObject, ResourceContents,
+};
 
 const MAX_MESSAGE_CHARACTERS: usize = 16_384;
 
@@ -48,6 +50,9 @@ pub(super) fn reply(
         Err(ServiceError::McpError(error)) => {
             Reply::Done(Err(failure("tool_error", &error.message)))
         }
+        Err(ServiceError::UnexpectedResponse) => {
+            Reply::Unknown(failure("tool_error", "its answer is not a result that basal can read"))
+        }
         Err(_) => {
             Reply::Unknown(failure("module_unavailable", "the connection broke before it answered"))
         }
@@ -55,18 +60,33 @@ pub(super) fn reply(
 }
 
 fn outcome(result: CallToolResult) -> Outcome {
-    let texts: Vec<&str> =
-        result.content.iter().filter_map(|it| Some(it.as_text()?.text.as_str())).collect();
+    let texts: Vec<&str> = result.content.iter().filter_map(text_of).collect();
     let text = texts.join("\n");
     let structure =
         result.structured_content.as_ref().map(|value| Json::parse(Json::of(value).text()));
     let structure = structure.transpose()?;
     if result.is_error == Some(true) {
+        let said = structure.as_ref().filter(|_| text.is_empty()).map_or(&*text, Json::text);
+        let message = format!("{said:.MAX_MESSAGE_CHARACTERS$}");
         let data = structure.filter(|data| data.text().starts_with('{'));
-        let message = format!("{text:.MAX_MESSAGE_CHARACTERS$}");
         return Err(Failure { data, ..Failure::new("tool_error", message) });
     }
     let parsed =
         || Json::parse(text.trim()).ok().filter(|json| json.text().starts_with(['{', '[']));
-    structure.or_else(parsed).map_or_else(|| crate::result(&text), Ok)
+    structure.or_else(parsed).map(Ok).unwrap_or_else(|| match texts.len() < result.content.len() {
+        // An image or a link has no text, and must not vanish.
+        true => crate::result(&serde_json::json!({ "content": result.content })),
+        false => crate::result(&text),
+    })
+}
+
+fn text_of(block: &ContentBlock) -> Option<&str> {
+    match block {
+        ContentBlock::Text(it) => Some(&it.text),
+        ContentBlock::Resource(it) => match &it.resource {
+            ResourceContents::TextResourceContents { text, .. } => Some(text),
+            _ => None,
+        },
+        _ => None,
+    }
 }

@@ -88,6 +88,34 @@ fn results_are_unwrapped_and_a_server_gets_a_key_and_a_clean_environment() {
 }
 
 #[test]
+fn a_resource_gives_its_text_and_an_image_is_not_lost() {
+    let place = place();
+    let file = json!({"type": "resource", "resource": {"uri": "file:///a", "text": "body"}});
+    let image = json!({"content": [{"type": "image", "data": "AA==", "mimeType": "image/png"}]});
+    place.write("answer1", &json!({ "content": [file] }).to_string());
+    place.write("answer2", &image.to_string());
+
+    let script = "return [await ops.call('m', 'look'), await ops.call('m', 'look')];";
+
+    assert_eq!(place.run(granting(&["m/look"]), script).ok()["result"], json!(["body", image]));
+}
+
+#[test]
+fn a_program_is_told_of_the_calls_that_it_did_not_await() {
+    let place = place();
+    place.write("answer1", r#"{"content": []}"#);
+    place.write(
+        "program.js",
+        "[1].forEach(async () => { await tools.m.look(); await tools.m.pay() })",
+    );
+
+    let program = place.call(&["codemode", &place.path("program.js").to_string_lossy()]).ok();
+
+    let warnings = program["warnings"].to_string();
+    assert!(warnings.contains("before m/look had answered"), "{program}");
+}
+
+#[test]
 fn an_install_names_what_is_wrong_and_a_broken_module_harms_no_other() {
     let place = place();
     for (op, status, code, cause) in [

@@ -61,7 +61,7 @@ fn view(desk: &mut Desk, Card { id, flow, raised_at, subject }: Card) -> Result<
             let rest = if is_whole {
                 String::new()
             } else {
-                format!("… (`ck-basal show {}` has the rest)", call.run)
+                format!(" (cut; `ck-basal show {}` has the rest)", call.run)
             };
             let title = format!("May {agent} call {} with {args}{rest}?", tool.name());
             (CardKind::Permit, title, words(&Permit::NAMED.map(|it| it.0)), Some(call))

@@ -1,6 +1,7 @@
 //! Makes a program return its value, in whichever way it was written.
 
 use oxc_ast::ast::*;
+use oxc_ast_visit::Visit;
 use oxc_span::{GetSpan, Span};
 
 use super::erase::{References, is_type};
@@ -11,6 +12,24 @@ struct Named<'a> {
     name: &'a str,
     span: Span,
     arguments: &'static str,
+    /// It has a parameter that nothing here could fill.
+    is_helper: bool,
+}
+
+/// Looks for work that is done outside any function.
+#[derive(Default)]
+struct Work(bool);
+
+impl<'a> Visit<'a> for Work {
+    fn visit_function_body(&mut self, _: &FunctionBody<'a>) {}
+
+    fn visit_await_expression(&mut self, _: &AwaitExpression<'a>) {
+        self.0 = true;
+    }
+
+    fn visit_call_expression(&mut self, _: &CallExpression<'a>) {
+        self.0 = true;
+    }
 }
 
 pub fn give(program: &Program, references: &References, draft: &mut Draft) -> Result<(), Flaw> {
@@ -34,10 +53,13 @@ pub fn give(program: &Program, references: &References, draft: &mut Draft) -> Re
         references.iter().all(|(name, at)| *name != function.name || inside.contains(at))
     };
     if declaration(last).is_some() {
-        let only_declares = statements.iter().all(|it| declaration(it).is_some());
+        // Beside work of its own, an unused function is a spare, and calling it could do harm.
+        let mut work = Work::default();
+        work.visit_program(program);
+        let only_declares = !work.0 && statements.iter().all(|it| declaration(it).is_some());
         let mut uncalled = functions.iter().filter(|it| it.name == "main").find(is_unused);
         if uncalled.is_none() && only_declares {
-            let mut unused = functions.iter().filter(is_unused);
+            let mut unused = functions.iter().filter(is_unused).filter(|it| !it.is_helper);
             uncalled = unused.next();
             if let Some(second) = unused.next() {
                 let message = "several functions are never called; call one, or name it `main`";
@@ -133,12 +155,10 @@ fn return_from(statement: &Statement, functions: &[Named], draft: &mut Draft) {
 /// The arguments to call `expression` with, if it is a function or the name of one.
 fn call_of(expression: &Expression, functions: &[Named]) -> Option<&'static str> {
     match expression.get_inner_expression() {
-        Expression::ArrowFunctionExpression(arrow) => Some(arguments(&arrow.params)),
-        Expression::FunctionExpression(function) => Some(arguments(&function.params)),
         Expression::Identifier(used) => {
             functions.iter().find(|it| it.name == used.name.as_str()).map(|it| it.arguments)
         }
-        _ => None,
+        other => params_of(other).map(arguments),
     }
 }
 
@@ -159,15 +179,24 @@ fn declaration<'s, 'a>(statement: &'s Statement<'a>) -> Option<&'s Declaration<'
 }
 
 fn named_function<'a>(statement: &Statement<'a>) -> Option<Named<'a>> {
-    let (name, arguments) = match declaration(statement)? {
-        Declaration::FunctionDeclaration(function) => {
-            (function.name()?, arguments(&function.params))
-        }
+    let (name, params) = match declaration(statement)? {
+        Declaration::FunctionDeclaration(function) => (function.name()?, &*function.params),
         Declaration::VariableDeclaration(variables) => {
             let [variable] = &variables.declarations[..] else { return None };
-            (variable.id.get_identifier_name()?, call_of(variable.init.as_ref()?, &[])?)
+            (variable.id.get_identifier_name()?, params_of(variable.init.as_ref()?)?)
         }
         _ => return None,
     };
-    Some(Named { name: name.as_str(), span: statement.span(), arguments })
+    let arguments = arguments(params);
+    let mut unfilled = params.items.iter().skip(usize::from(!arguments.is_empty()));
+    let is_helper = unfilled.any(|it| it.initializer.is_none() && !it.optional);
+    Some(Named { name: name.as_str(), span: statement.span(), arguments, is_helper })
+}
+
+fn params_of<'e, 'a>(expression: &'e Expression<'a>) -> Option<&'e FormalParameters<'a>> {
+    match expression.get_inner_expression() {
+        Expression::ArrowFunctionExpression(arrow) => Some(&arrow.params),
+        Expression::FunctionExpression(function) => Some(&function.params),
+        _ => None,
+    }
 }

@@ -48,6 +48,10 @@ fn every_shape_of_program_gives_its_value() {
     assert_programs(&[
         ("'two'", r#""two""#),
         ("", "null"),
+        ("const undo = () => console.log(1); const done = await 2", "null"),
+        ("const drop = (id) => console.log(1); const n = 1", "null"),
+        ("[new Map([[1, 2]]), new Set([3])]", "[[[1,2]],[3]]"),
+        ("return { a: new RangeError('far') }", r#"{"a":{"name":"RangeError","message":"far"}}"#),
         ("let n = 0; function up() { console.log(++n) }\nconst a = up()", "Info 1|null"),
     ]);
 }

@@ -78,10 +78,10 @@ pub(super) async fn run(asker: Asker, params: ProgramParams) -> Result<ProgramVi
     let mut view = hand_over(&asker, run, ack);
     if let Ok(Some(ended_at)) = told.await {
         let ended_at = basal_core::schedule::iso(ended_at);
-        let again = if is_keyed { "use another `key`" } else { "send it again" };
+        let again = if is_keyed { "another `key`" } else { "from now on, the same code" };
         view.warnings.push(format!(
             "nothing ran now: this is the result of the earlier run, which ended at {ended_at}; \
-             {again} for a new run"
+             {again} starts a new run"
         ));
     }
     Ok(view)

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use basal_core::calls::Class;
-use basal_core::codemode::{MAX_VALUE_BYTES, Permit, Program, cut};
+use basal_core::codemode::{MAX_CARD_ARGS_BYTES, MAX_VALUE_BYTES, Permit, Program, cut};
 use basal_core::text::excerpt;
 use basal_core::{Json, RunId, RunState};
 use serde::{Deserialize, Serialize};
@@ -92,10 +92,21 @@ impl ProgramView {
             warnings.push(format!("the console output was cut from {whole} bytes to {most}"));
             output.truncate(output.floor_char_boundary(most as usize));
         }
+        let mut left = run.calls.iter().flatten().filter(|it| it.op.contains('/') && it.outlived);
+        if let Some(call) = left.next().filter(|_| status == Status::Completed) {
+            warnings.push(format!(
+                "the program returned before {} had answered, so the code after that call never \
+                 ran; `await` each call, with `Promise.all` in place of `forEach`",
+                excerpt(&call.op)
+            ));
+        }
         let asked = run.card_id.clone().zip(run.calls.iter().flatten().last());
         let card = asked.map(|(card_id, call)| CardRef {
             card_id,
-            title: format!("Call {} with {}?", excerpt(&call.op), excerpt(call.args.text())),
+            title: match cut(&call.args, MAX_CARD_ARGS_BYTES) {
+                Some(less) => format!("Call {} with {less} (cut)?", excerpt(&call.op)),
+                None => format!("Call {} with {}?", excerpt(&call.op), call.args),
+            },
             options: Permit::NAMED.map(|(name, _)| name.to_owned()).into(),
         });
         let calls = tool_calls(&run);
@@ -151,6 +162,7 @@ impl fmt::Display for ProgramView {
         if self.error.is_some() {
             self.list(out, CallState::Ok, "Already done, so do not repeat")?;
         }
+        self.list(out, CallState::Error, "Failed")?;
         self.list(out, CallState::Unknown, "May have happened, so look before you repeat")?;
         self.warnings.iter().try_for_each(|warning| write!(out, "\n\nWarning: {warning}"))
     }

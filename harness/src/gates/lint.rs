@@ -1,4 +1,4 @@
-//! Formatting, clippy, the JavaScript's checks, and anything that ties the tree to one machine.
+//! Formatting, clippy, the scripts' checks, and anything that ties the tree to one machine.
 
 use std::collections::BTreeSet;
 
@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::local_paths;
 use crate::contract::Envelope;
 use crate::scope::Scope;
-use crate::shell::{attempt, command, npm_install, root};
+use crate::shell::{attempt, command, npm_install, root, stdout, target_folder};
 
 pub fn measure(_: &Scope) -> anyhow::Result<Envelope> {
     let mut envelope = Envelope::new();
@@ -18,6 +18,7 @@ pub fn measure(_: &Scope) -> anyhow::Result<Envelope> {
     envelope.list("examples", javascript("docs/examples")?);
     envelope.list("mcp_scripts", javascript("harness/mcp")?);
     envelope.list("bench_scripts", javascript("benches")?);
+    envelope.list("bench_python", python("benches")?);
     envelope.list("clippy", clippy()?);
     Ok(envelope)
 }
@@ -55,4 +56,26 @@ fn javascript(folder: &str) -> anyhow::Result<Vec<String>> {
     let (is_ok, printed) = attempt(&mut command(&check))?;
     eprint!("{printed}");
     Ok(Vec::from_iter((!is_ok).then(|| format!("`npm run check` fails in {folder}"))))
+}
+
+/// Runs ruff and mypy in the folder, at the versions that it pins.
+fn python(folder: &str) -> anyhow::Result<Vec<String>> {
+    let tools = target_folder()?.join("python-lint");
+    stdout(command("python3 -m venv").arg(&tools))?;
+    let module = |line: &str| {
+        let mut python = command("env");
+        python.arg(tools.join("bin/python")).arg("-m").args(line.split(' '));
+        python.current_dir(root().join(folder)).env("MYPY_CACHE_DIR", tools.join("cache"));
+        python
+    };
+    stdout(&mut module("pip install -q --disable-pip-version-check -r lint-requirements.txt"))?;
+    let mut failed = Vec::new();
+    for check in ["ruff check --no-cache", "ruff format --no-cache --check", "mypy"] {
+        let (is_ok, printed) = attempt(&mut module(check))?;
+        if !is_ok {
+            eprint!("{printed}");
+            failed.push(format!("`{check}` fails in {folder}"));
+        }
+    }
+    Ok(failed)
 }

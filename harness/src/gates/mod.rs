@@ -43,6 +43,8 @@ pub const GATES: &[Gate] = &[
             Metric::none("clippy"),
             Metric::none("examples"),
             Metric::none("mcp_scripts"),
+            Metric::none("bench_scripts"),
+            Metric::none("bench_python"),
             Metric::none("outside_dependencies"),
             Metric::none("local_paths"),
         ],

@@ -50,7 +50,9 @@ pub fn bench(criterion: &mut Criterion) {
             };
             bytes.clear();
             encode(&ToWorker::Start(start), &mut bytes);
-            engine.prepare();
+            while engine.can_prepare() {
+                engine.prepare();
+            }
             engine.feed(&bytes);
             assert_eq!(answers.get(), activation + 1);
         });

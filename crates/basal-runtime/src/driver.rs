@@ -21,6 +21,8 @@ use crate::workers::Workers;
 /// The most inputs in one commit, so that a flood of them cannot hold back the first one's effect.
 const MAX_BATCH: usize = 4096;
 
+/// So that a script which only ever makes local calls still has its progress written.
+const MAX_TURNS_UNCOMMITTED: u32 = 16;
 const FIRST_REOPEN_MS: u64 = 20;
 const LAST_REOPEN_MS: u64 = 1_000;
 
@@ -67,6 +69,7 @@ pub struct Driver {
     state: State,
     /// How long to wait if the store fails now.
     reopen_ms: u64,
+    turns_uncommitted: u32,
     alarm: Alarm,
     /// The monotonic time at which a drain stops waiting.
     drains_until: Option<u64>,
@@ -161,6 +164,7 @@ impl Driver {
             trials: Trials::default(),
             partings: Vec::new(),
             reopen_ms: FIRST_REOPEN_MS,
+            turns_uncommitted: 0,
             alarm: Alarm::default(),
             drains_until: None,
         })
@@ -329,6 +333,7 @@ impl Driver {
         };
 
         let mut retention = mem::take(&mut open.retention);
+        let has_outcome = self.ledger.take_news();
         let mut desk = open.desk(&*self.clock, &mut self.ledger, &mut *self.disk, &self.settings);
         exchange(&mut desk, &mut self.workers)?;
         desk.core.tick(desk.now);
@@ -348,6 +353,15 @@ impl Driver {
             _ => None,
         });
         let durability = sends.chain(answers.then_some(Durability::Synced)).max();
+        // A script's next call is moments away, and its commit can carry what has changed so far.
+        // The outcome of an effect does not wait, since a kill would make it unknown.
+        let may_wait = durability.is_none() && desk.core.out.effects.is_empty() && !has_outcome;
+        if may_wait && self.workers.owes_an_answer() && self.turns_uncommitted < MAX_TURNS_UNCOMMITTED {
+            self.turns_uncommitted += 1;
+            open.retention = retention;
+            return open.store.health();
+        }
+        self.turns_uncommitted = 0;
         let commit = desk.store.commit(durability.unwrap_or(Durability::Written))?;
 
         open.retention = retention;

@@ -15,11 +15,18 @@ pub(crate) struct Ledger {
     /// What the store may not have kept, until the next sync.
     unsynced: BTreeMap<CallId, Fate>,
     tickets: u64,
+    has_news: bool,
 }
 
 impl Ledger {
     pub fn new(host: Box<dyn Host>) -> Ledger {
-        Ledger { host, flying: BTreeMap::new(), unsynced: BTreeMap::new(), tickets: 0 }
+        Ledger {
+            host,
+            flying: BTreeMap::new(),
+            unsynced: BTreeMap::new(),
+            tickets: 0,
+            has_news: false,
+        }
     }
 
     pub fn send(&mut self, commit: &Commit, call: CallId, dispatch: Dispatch) {
@@ -44,8 +51,14 @@ impl Ledger {
         self.flying.remove(&ticket.call);
         if class != Class::Query {
             self.unsynced.insert(ticket.call, Fate::Replied(reply.clone()));
+            self.has_news = true;
         }
         true
+    }
+
+    /// Whether an effect's reply has landed since this was last asked.
+    pub fn take_news(&mut self) -> bool {
+        std::mem::take(&mut self.has_news)
     }
 
     pub fn synced(&mut self) {
@@ -61,6 +74,8 @@ impl Ledger {
                 _ => {}
             }
         }
+        // Recovery takes up the replies that the store may have lost.
+        self.has_news = true;
         // A query's intent may be lost, and its position then given to another call.
         let queries = self.flying.extract_if(.., |_, (_, class)| *class == Class::Query);
         queries.for_each(|(_, (ticket, _))| self.host.abandon(ticket));

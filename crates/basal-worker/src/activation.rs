@@ -52,6 +52,10 @@ impl Realm {
         Ok(Self { context, budget, purpose })
     }
 
+    pub fn is_small(&self) -> bool {
+        self.budget.memory_bytes() < 1 << 20
+    }
+
     pub fn ticks(&self) -> u64 {
         self.budget.ticks()
     }

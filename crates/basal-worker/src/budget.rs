@@ -50,6 +50,10 @@ impl Budget {
         self.ticks.set(0);
     }
 
+    pub fn memory_bytes(&self) -> usize {
+        self.memory_bytes.get()
+    }
+
     pub fn ticks(&self) -> u64 {
         self.ticks.get()
     }

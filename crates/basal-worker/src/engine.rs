@@ -13,6 +13,10 @@ use crate::globals::tools::Names;
 use crate::hint;
 use crate::link::{Link, Output};
 
+const MAX_SPARES: usize = 32;
+/// A long batch is answered in parts, so that the parent can work on one while this does the next.
+const ANSWERS_PER_FLUSH: usize = 16;
+
 /// Runs any number of activations, each in a fresh realm. It reads no clock and does no I/O.
 ///
 /// It does not send `Hello`: that is for whoever confined it. It needs 2 MiB of stack.
@@ -29,10 +33,13 @@ struct Realms {
     /// Kept only for programs, each of which is new.
     compiler: Option<Compiler>,
     active: BTreeMap<ActivationId, Realm>,
-    /// Built while idle, so that a `Start` does not wait for it.
-    spare: Option<Realm>,
-    /// Freed while idle, so that an `Ended` does not wait for it.
-    spent: Option<Realm>,
+    /// Built while idle, so that a `Start` does not wait for one.
+    spares: Vec<Realm>,
+    /// Freed while idle, so that an `Ended` does not wait for that.
+    spent: Vec<Realm>,
+    /// The most activations that there have been at once, which tells how many spares are of use.
+    most_active: usize,
+    unflushed_answers: usize,
 }
 
 impl Engine {
@@ -44,8 +51,10 @@ impl Engine {
             toolboxes: BTreeMap::new(),
             compiler: None,
             active: BTreeMap::new(),
-            spare: None,
-            spent: None,
+            spares: Vec::new(),
+            spent: Vec::new(),
+            most_active: 1,
+            unflushed_answers: 0,
         };
         Self { decoder: Decoder::default(), realms }
     }
@@ -60,21 +69,28 @@ impl Engine {
         while !link.has_exited() {
             match self.decoder.next_frame() {
                 Ok(Some(frame)) => self.realms.handle(frame),
-                Ok(None) => return link.flush(),
+                Ok(None) => return self.realms.flush(),
                 Err(_) => link.exit(),
             }
         }
     }
 
-    /// Does work ahead of need. Call it when there is no input; no script can tell if it was.
+    pub fn can_prepare(&self) -> bool {
+        let Realms { spares, spent, most_active, link, .. } = &self.realms;
+        !link.has_exited() && (!spent.is_empty() || spares.len() < MAX_SPARES.min(*most_active))
+    }
+
+    /// Does a little work ahead of need. Call it when there is no input; no script can tell if it was.
     pub fn prepare(&mut self) {
         let realms = &mut self.realms;
-        realms.spent = None;
-        if realms.spare.is_none() && !realms.link.has_exited() {
-            // If this fails, the next `Start` tries again and has an activation to report it to.
-            let purpose =
-                if realms.toolboxes.is_empty() { Purpose::Flow } else { Purpose::Program };
-            realms.spare = Realm::new(&realms.link, &realms.api, purpose).ok();
+        if realms.spent.pop().is_some() {
+            return;
+        }
+        let purpose = if realms.toolboxes.is_empty() { Purpose::Flow } else { Purpose::Program };
+        match Realm::new(&realms.link, &realms.api, purpose) {
+            Ok(realm) => realms.spares.push(realm),
+            // The next `Start` tries again, and has an activation to report it to.
+            Err(_) => realms.most_active = 0,
         }
     }
 }
@@ -84,7 +100,7 @@ impl Realms {
         match frame {
             ToWorker::Api { functions } => {
                 self.api = functions.into_iter().map(Rc::new).collect();
-                self.spare = None;
+                self.spares.clear();
             }
             ToWorker::Load { code, name, source } => {
                 self.scripts.insert(code, compile(name, source));
@@ -109,7 +125,7 @@ impl Realms {
             ToWorker::Toolbox { code, tools } => match Names::of_toolbox(tools) {
                 Ok(names) => {
                     self.toolboxes.insert(code, Rc::new(names));
-                    self.spare.take_if(|spare| spare.purpose != Purpose::Program);
+                    self.spares.retain(|spare| spare.purpose == Purpose::Program);
                 }
                 Err(_) => self.link.exit(),
             },
@@ -134,12 +150,13 @@ impl Realms {
                 return Err(Failure::new("not_found", message));
             }
         };
-        let realm = match self.spare.take_if(|spare| spare.purpose == purpose) {
+        let realm = match self.spares.pop_if(|spare| spare.purpose == purpose) {
             Some(realm) => realm,
             None => Realm::new(&self.link, &self.api, purpose)?,
         };
         let stop = realm.start(start, script, toolbox);
         self.active.insert(start.activation, realm);
+        self.most_active = self.most_active.max(self.active.len());
         stop
     }
 
@@ -154,17 +171,26 @@ impl Realms {
             }
             Err(Failure::Exhausted { message }) => self.link.exhaust(activation, message),
         }
-        if slow {
-            self.link.flush();
+        self.unflushed_answers += 1;
+        if slow || self.unflushed_answers >= ANSWERS_PER_FLUSH {
+            self.flush();
         }
         if !matches!(stop, Ok(Progress::Idle)) {
             self.retire(activation);
         }
     }
 
+    fn flush(&mut self) {
+        self.unflushed_answers = 0;
+        self.link.flush();
+    }
+
+    /// A busy worker may never be idle, so only so much waits to be freed.
     fn retire(&mut self, activation: ActivationId) {
-        if let Some(realm) = self.active.remove(&activation) {
-            self.spent = Some(realm);
+        if let Some(realm) = self.active.remove(&activation)
+            && (self.spent.is_empty() || self.spent.len() < MAX_SPARES && realm.is_small())
+        {
+            self.spent.push(realm);
         }
     }
 }

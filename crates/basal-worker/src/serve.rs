@@ -53,6 +53,13 @@ pub fn serve() -> ! {
             Err(error) if error.kind() == ErrorKind::Interrupted => {}
             Err(_) => confine::exit(1),
         }
-        engine.prepare();
+        while engine.can_prepare() {
+            // The parent was just woken, most often on this core, and its work comes first.
+            std::thread::yield_now();
+            if Channel.has_input() {
+                break;
+            }
+            engine.prepare();
+        }
     }
 }

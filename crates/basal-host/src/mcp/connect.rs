@@ -5,7 +5,8 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use rmcp::model::{ProtocolVersion, Tool};
+use basal_core::{Failure, Json};
+use rmcp::model::{CallToolRequestParams, MetaObject, ProtocolVersion, RequestMetaObject, Tool};
 use rmcp::service::{ClientLifecycleMode, ClientServiceExt, NotificationContext, RunningService};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
@@ -13,6 +14,11 @@ use rmcp::{ClientHandler, RoleClient};
 use rustix::process::{Pid, Signal, kill_process_group, set_parent_process_death_signal};
 use tokio::process::{Child, Command};
 
+use super::lane::Lane;
+use super::result::{self, Answer};
+
+/// Where a call's idempotency key goes in `_meta`.
+const KEY_FIELD: &str = "basal/idempotencyKey";
 /// What a server gets of basal's own environment: enough to find its programs and their files.
 const INHERITED: [&str; 2] = ["PATH", "HOME"];
 
@@ -23,8 +29,11 @@ pub enum Transport {
 }
 
 pub(super) struct Connection {
-    pub service: RunningService<RoleClient, Listener>,
-    _server: Option<Server>,
+    service: RunningService<RoleClient, Listener>,
+    /// For a server on stdio.
+    piped: Option<(Lane, Server)>,
+    /// What every call's `_meta` must hold in this revision, as fields that each end in a comma.
+    context: String,
 }
 
 #[derive(Default)]
@@ -42,13 +51,16 @@ impl Connection {
     pub async fn open(transport: &Transport) -> Result<Connection, String> {
         let preferred_versions = vec![ProtocolVersion::LATEST];
         let lifecycle = ClientLifecycleMode::Auto { preferred_versions, legacy_version: None };
-        let (service, server) = match transport {
+        let (service, piped) = match transport {
             Transport::Stdio { command, args, env } => {
                 let mut child = spawn(command, args, env)
                     .map_err(|error| format!("cannot start `{command}`: {error}"))?;
                 let pipes = child.stdout.take().zip(child.stdin.take()).expect("both are pipes");
-                let server = Server(child);
-                (Listener::default().serve_with_lifecycle(pipes, lifecycle).await, Some(server))
+                let ((lane, stream), server) = (Lane::open(pipes.0, pipes.1), Server(child));
+                (
+                    Listener::default().serve_with_lifecycle(stream, lifecycle).await,
+                    Some((lane, server)),
+                )
             }
             Transport::Http { url, headers } => (
                 Listener::default().serve_with_lifecycle(http(url, headers)?, lifecycle).await,
@@ -60,14 +72,39 @@ impl Connection {
             service.map_err(|_| "it could not be reached, or does not speak MCP".to_owned())?;
         // Through itself, one agent would reach another's tools, or the operator's.
         let info = service.peer_info();
-        if info.is_some_and(|it| it.server_info.as_ref().is_some_and(|it| it.name == "basal")) {
+        if info
+            .as_ref()
+            .is_some_and(|it| it.server_info.as_ref().is_some_and(|it| it.name == "basal"))
+        {
             return Err("it is basal itself".to_owned());
         }
-        Ok(Connection { service, _server: server })
+        let version = info.map(|it| it.protocol_version.clone()).filter(|it| !it.has_initialize());
+        let context = version.map_or_else(String::new, |version| {
+            let own = ClientHandler::get_info(service.service());
+            let meta =
+                RequestMetaObject::with_client_context(version, own.client_info, own.capabilities);
+            let object = Json::of(&meta).to_string();
+            format!("{},", &object[1..object.len() - 1])
+        });
+        Ok(Connection { service, piped, context })
+    }
+
+    /// Dropping the future cancels the call. An error means that nothing was sent.
+    pub async fn call(&self, tool: &str, args: &Json, key: &str) -> Result<Answer, Failure> {
+        if let Some((lane, _)) = &self.piped {
+            let meta = format!(r#"{}"{KEY_FIELD}":{}"#, self.context, Json::of(&key));
+            return Ok(lane.call(tool, args, &meta).await);
+        }
+        let mut params =
+            CallToolRequestParams::new(tool.to_owned()).with_arguments(result::arguments(args)?);
+        let key = [(KEY_FIELD.to_owned(), key.into())];
+        params.meta = Some(RequestMetaObject(MetaObject(key.into_iter().collect())));
+        // Boxed, since it is large and the other path is the hot one.
+        Ok(Box::pin(self.service.call_tool_once(params)).await.into())
     }
 
     pub fn is_open(&self) -> bool {
-        !self.service.is_transport_closed()
+        !self.service.is_transport_closed() && self.piped.as_ref().is_none_or(|it| it.0.is_open())
     }
 
     pub fn tools_have_changed(&self) -> bool {

@@ -1,6 +1,7 @@
 //! Modules as MCP servers: started on first use, restarted with backoff, and never sent a call twice.
 
 mod connect;
+mod lane;
 mod module;
 mod offer;
 mod result;
@@ -13,14 +14,10 @@ use basal_core::Failure;
 use basal_core::calls::{Class, Dispatch, OpCall, Reply};
 use basal_core::manifest::{Tool, Toolbox};
 use basal_core::text::{excerpt, nearest};
-use rmcp::model::{CallToolRequestParams, MetaObject, RequestMetaObject};
 use tokio::time::{Instant, timeout_at};
 
 pub use connect::Transport;
 use module::Module;
-
-/// Where a call's idempotency key goes in `_meta`.
-const KEY_FIELD: &str = "basal/idempotencyKey";
 
 #[derive(Debug, Clone)]
 pub struct ModuleConfig {
@@ -64,10 +61,9 @@ impl Modules {
         let too_long = || {
             crate::timed_out(format!("{}/{}", call.module, excerpt(&call.op)), dispatch.timeout_ms)
         };
-        let (module, arguments) = match (self.module(&call.module), result::arguments(&call.args)) {
-            (Ok(module), Ok(arguments)) => (module, arguments),
-            (Err(absent), _) => return Reply::NeverSent(absent),
-            (_, Err(refusal)) => return Reply::Done(Err(refusal)),
+        let module = match self.module(&call.module) {
+            Ok(module) => module,
+            Err(absent) => return Reply::NeverSent(absent),
         };
         let session = match timeout_at(deadline, module.session(false)).await {
             Ok(Ok(session)) => session,
@@ -84,16 +80,14 @@ impl Modules {
             );
             return Reply::NeverSent(Failure::new("denied", message));
         };
-        let arguments = match offer.check(arguments) {
-            Ok(arguments) => arguments,
-            Err(refusal) => return Reply::Done(Err(refusal)),
-        };
+        if let Err(refusal) = offer.check(&call.args) {
+            return Reply::Done(Err(refusal));
+        }
 
-        let mut params = CallToolRequestParams::new(call.op.clone()).with_arguments(arguments);
-        let key = [(KEY_FIELD.to_owned(), dispatch.key.clone().into())];
-        params.meta = Some(RequestMetaObject(MetaObject(key.into_iter().collect())));
-        match timeout_at(deadline, session.connection.service.call_tool_once(params)).await {
-            Ok(answer) => {
+        let answer = session.connection.call(&call.op, &call.args, &dispatch.key);
+        match timeout_at(deadline, answer).await {
+            Ok(Err(refusal)) => Reply::Done(Err(refusal)),
+            Ok(Ok(answer)) => {
                 let reply = result::reply(&call.module, dispatch.class, answer);
                 if let Reply::Unknown(_) = reply {
                     // The connection may be broken without having closed. The next call will list

@@ -2,10 +2,9 @@
 
 use std::sync::{Arc, OnceLock};
 
-use basal_core::Failure;
 use basal_core::calls::Class;
 use basal_core::manifest::{Tool, ToolInfo};
-use rmcp::model::JsonObject;
+use basal_core::{Failure, Json};
 use serde_json::Value;
 
 use super::ModuleConfig;
@@ -32,14 +31,14 @@ impl Offer {
         Offer { info: Arc::new(info), schema: OnceLock::new() }
     }
 
-    pub fn check(&self, arguments: JsonObject) -> Result<JsonObject, Failure> {
+    pub fn check(&self, args: &Json) -> Result<(), Failure> {
         let schema = self.schema.get_or_init(|| Schema::new(&self.info.input_schema).ok());
-        let arguments = Value::Object(arguments);
-        if let Some(Err(why)) = schema.as_ref().map(|schema| schema.check(&arguments)) {
+        let Some(schema) = schema else { return Ok(()) };
+        let checked =
+            args.read().map_err(|error| error.to_string()).and_then(|it| schema.check(&it));
+        checked.map_err(|why| {
             let message = format!("{} was not called: {why}", self.info.tool.name());
-            return Err(Failure::new("invalid_arguments", message));
-        }
-        let Value::Object(arguments) = arguments else { unreachable!("it was made as an object") };
-        Ok(arguments)
+            Failure::new("invalid_arguments", message)
+        })
     }
 }

@@ -2,14 +2,16 @@
 
 use basal_core::calls::{Class, Reply};
 use basal_core::{Failure, Json, Outcome};
-use rmcp::ServiceError;
-use rmcp::model::{
-    CallToolResponse, CallToolResult, ContentBlock, ErrorCode, JsonObject, ResourceContents,
-};
+use rmcp::model::{CallToolResponse, ErrorCode, JsonObject};
+use rmcp::{ErrorData, ServiceError};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
 
+const TOOL_ERROR: &str = "tool_error";
 const MAX_MESSAGE_CHARACTERS: usize = 16_384;
 
-/// The library holds numbers in 64 bits, and a longer integer must not leave with other digits.
+/// For HTTP. The library holds numbers in 64 bits, and a longer integer must not leave with other digits.
 pub(super) fn arguments(args: &Json) -> Result<JsonObject, Failure> {
     let invalid = |why: String| Failure::new("invalid_arguments", why);
     let object: JsonObject = args.read().map_err(|error| invalid(error.to_string()))?;
@@ -26,67 +28,103 @@ pub(super) fn arguments(args: &Json) -> Result<JsonObject, Failure> {
     Ok(object)
 }
 
-pub(super) fn reply(
-    module: &str,
-    class: Class,
-    answer: Result<CallToolResponse, ServiceError>,
-) -> Reply {
+pub(super) enum Answer {
+    /// JSON.
+    Result(String),
+    Refused(ErrorData),
+    /// It is no result of a call, or not yet.
+    Unusable,
+    Broken,
+}
+
+impl From<Result<CallToolResponse, ServiceError>> for Answer {
+    fn from(answer: Result<CallToolResponse, ServiceError>) -> Answer {
+        match answer {
+            Ok(CallToolResponse::Complete(result)) => Answer::Result(Json::of(&result).to_string()),
+            Ok(_) | Err(ServiceError::UnexpectedResponse) => Answer::Unusable,
+            Err(ServiceError::McpError(error)) => Answer::Refused(error),
+            Err(_) => Answer::Broken,
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ToolResult<'a> {
+    result_type: Option<String>,
+    task: Option<IgnoredAny>,
+    #[serde(borrow)]
+    content: Option<Vec<&'a RawValue>>,
+    #[serde(borrow)]
+    structured_content: Option<&'a RawValue>,
+    is_error: Option<bool>,
+}
+
+/// A part of the content, or the resource within one.
+#[derive(Deserialize)]
+struct Block {
+    text: Option<String>,
+    resource: Option<Box<Block>>,
+}
+
+pub(super) fn reply(module: &str, class: Class, answer: Answer) -> Reply {
     let failure = |code, why: &str| Failure::new(code, format!("module {module}: {why:.1000}"));
+    let is_whole = |result: &ToolResult| {
+        result.task.is_none() && result.result_type.as_ref().is_none_or(|it| it == "complete")
+    };
     match answer {
-        Ok(CallToolResponse::Complete(result)) => match outcome(result) {
-            // It happened, and a rejection would say that it did not.
-            Err(error) if error.code == "too_large" && class != Class::Query => {
-                Reply::Unknown(error)
+        Answer::Result(text) => {
+            match serde_json::from_str(&text).ok().filter(is_whole).map(outcome) {
+                None => reply(module, class, Answer::Unusable),
+                // It happened, and a rejection would say that it did not.
+                Some(Err(error)) if error.code != TOOL_ERROR && class != Class::Query => {
+                    Reply::Unknown(error)
+                }
+                Some(outcome) => Reply::Done(outcome),
             }
-            outcome => Reply::Done(outcome),
-        },
-        Ok(_) => {
-            Reply::Unknown(failure("module_unavailable", "it wants more input, or answers later"))
+        }
+        Answer::Unusable => {
+            let why = "its answer is no result: it may want more input, or answer later";
+            Reply::Unknown(failure("module_unavailable", why))
         }
         // An internal error says nothing of how far the call got.
-        Err(ServiceError::McpError(error)) if error.code == ErrorCode::INTERNAL_ERROR => {
-            Reply::Unknown(failure("tool_error", &error.message))
+        Answer::Refused(error) if error.code == ErrorCode::INTERNAL_ERROR => {
+            Reply::Unknown(failure(TOOL_ERROR, &error.message))
         }
-        Err(ServiceError::McpError(error)) => {
-            Reply::Done(Err(failure("tool_error", &error.message)))
-        }
-        Err(ServiceError::UnexpectedResponse) => {
-            Reply::Unknown(failure("tool_error", "its answer is not a result that basal can read"))
-        }
-        Err(_) => {
+        Answer::Refused(error) => Reply::Done(Err(failure(TOOL_ERROR, &error.message))),
+        Answer::Broken => {
             Reply::Unknown(failure("module_unavailable", "the connection broke before it answered"))
         }
     }
 }
 
-fn outcome(result: CallToolResult) -> Outcome {
-    let texts: Vec<&str> = result.content.iter().filter_map(text_of).collect();
+fn outcome(result: ToolResult) -> Outcome {
+    let structure = result.structured_content.map(|it| Json::parse(it.get())).transpose()?;
+    let is_error = result.is_error == Some(true);
+    if let Some(structure) = structure.clone().filter(|_| !is_error) {
+        return Ok(structure);
+    }
+    let content = result.content.unwrap_or_default();
+    let texts: Vec<String> = content.iter().copied().filter_map(text_of).collect();
     let text = texts.join("\n");
-    let structure =
-        result.structured_content.as_ref().map(|value| Json::parse(Json::of(value).text()));
-    let structure = structure.transpose()?;
-    if result.is_error == Some(true) {
+    if is_error {
         let said = structure.as_ref().filter(|_| text.is_empty()).map_or(&*text, Json::text);
         let message = format!("{said:.MAX_MESSAGE_CHARACTERS$}");
         let data = structure.filter(|data| data.text().starts_with('{'));
-        return Err(Failure { data, ..Failure::new("tool_error", message) });
+        return Err(Failure { data, ..Failure::new(TOOL_ERROR, message) });
     }
-    let parsed =
-        || Json::parse(text.trim()).ok().filter(|json| json.text().starts_with(['{', '[']));
-    structure.or_else(parsed).map(Ok).unwrap_or_else(|| match texts.len() < result.content.len() {
+    let parsed = Some(text.trim()).filter(|it| it.starts_with(['{', '['])).map(Json::parse);
+    match parsed {
+        Some(Ok(value)) => Ok(value),
         // An image or a link has no text, and must not vanish.
-        true => crate::result(&serde_json::json!({ "content": result.content })),
-        false => crate::result(&text),
-    })
+        _ if texts.len() < content.len() => {
+            Ok(Json::parse(&format!(r#"{{"content":{}}}"#, Json::of(&content)))?)
+        }
+        _ => crate::result(&text),
+    }
 }
 
-fn text_of(block: &ContentBlock) -> Option<&str> {
-    match block {
-        ContentBlock::Text(it) => Some(&it.text),
-        ContentBlock::Resource(it) => match &it.resource {
-            ResourceContents::TextResourceContents { text, .. } => Some(text),
-            _ => None,
-        },
-        _ => None,
-    }
+fn text_of(block: &RawValue) -> Option<String> {
+    let block: Block = serde_json::from_str(block.get()).ok()?;
+    block.text.or(block.resource.and_then(|resource| resource.text))
 }

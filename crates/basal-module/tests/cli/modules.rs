@@ -65,6 +65,7 @@ fn results_are_unwrapped_and_a_server_gets_a_key_and_a_clean_environment() {
         json!({"content": said("ignored"), "structuredContent": {"z": 9007199254740993_u64, "a": 1}}),
         json!({"content": said("12")}),
         json!({"content": said("no"), "structuredContent": {"why": 1}, "isError": true}),
+        json!({"content": []}),
     ];
     (1..)
         .zip(answers)
@@ -72,9 +73,9 @@ fn results_are_unwrapped_and_a_server_gets_a_key_and_a_clean_environment() {
     let script = "
         const look = (args) => ops.call('m', 'look', args).catch((it) => [it.message, it.data]);
         const all = [await look({ id: 9007199254740993n }), await look(), await look(), await look()];
-        return JSON.stringify([...all, (await look({ id: all[0].id }))[1].code]);";
+        return JSON.stringify([...all, await look({ id: all[0].id })]);";
     let run = place.run(granting(&["m/look"]), script).ok();
-    let expected = r#"[{"id":123456789012345678901234567890},{"z":9007199254740993,"a":1},"12",["no",{"why":1,"code":"tool_error"}],"invalid_arguments"]"#;
+    let expected = r#"[{"id":123456789012345678901234567890},{"z":9007199254740993,"a":1},"12",["no",{"why":1,"code":"tool_error"}],""]"#;
     assert_eq!(text(&run["result"]), expected);
     assert_eq!(
         json!([run["calls"][0]["op"], run["calls"][0]["class"]]),
@@ -83,6 +84,8 @@ fn results_are_unwrapped_and_a_server_gets_a_key_and_a_clean_environment() {
 
     let first = &received(&place)[0]["params"];
     assert_eq!(first["arguments"], json!({"id": 9007199254740993_u64}));
+    let sent = fs::read_to_string(place.path("calls")).unwrap();
+    assert!(sent.contains(r#"{"id":123456789012345678901234567890}"#), "{sent}");
     assert_eq!(first["_meta"]["basal/idempotencyKey"], format!("{}-0", text(&run["run_id"])));
     assert!(!fs::read_to_string(place.path("env")).unwrap().contains("BASAL_HOME"));
 }

@@ -171,6 +171,11 @@ impl Workers {
         &*self.processes
     }
 
+    /// Whether some worker owes an answer, so that an input or the watchdog's alarm will come.
+    pub fn owes_an_answer(&self) -> bool {
+        self.serving().any(|tenant| self.seats[tenant].is_busy())
+    }
+
     /// A run has ended.
     pub fn forget(&mut self, run: RunNumber) {
         self.suspects.remove(&run);

@@ -176,7 +176,7 @@ impl Workers {
         true
     }
 
-    fn serving(&self) -> impl Iterator<Item = &Tenant> {
+    pub(super) fn serving(&self) -> impl Iterator<Item = &Tenant> {
         self.children.values().filter_map(|child| match &child.role {
             Role::Serving(tenant) => Some(tenant),
             _ => None,

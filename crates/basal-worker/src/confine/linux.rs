@@ -152,6 +152,13 @@ impl Channel {
         ManuallyDrop::new(unsafe { File::from_raw_fd(libc::STDIN_FILENO) })
     }
 
+    pub fn has_input(&self) -> bool {
+        let mut bytes: c_int = 0;
+        // SAFETY: this request writes one `int`, to the local that it is lent.
+        unsafe { libc::ioctl(libc::STDIN_FILENO, libc::FIONREAD, &raw mut bytes) };
+        bytes > 0
+    }
+
     pub fn output(&self) -> ManuallyDrop<File> {
         // SAFETY: as above.
         ManuallyDrop::new(unsafe { File::from_raw_fd(libc::STDOUT_FILENO) })

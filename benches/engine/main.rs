@@ -1,5 +1,8 @@
 //! What each part of the engine costs. The steps run on a real disk and a real confined worker.
 
+mod commit;
+mod decisions;
+mod frames;
 mod realm;
 mod rig;
 mod steps;
@@ -13,6 +16,9 @@ fn main() {
     }
     let mut criterion = Criterion::default().sample_size(20).configure_from_args();
     realm::bench(&mut criterion);
+    frames::bench(&mut criterion);
+    decisions::bench(&mut criterion);
+    commit::bench(&mut criterion);
     steps::bench(&mut criterion);
     criterion.final_summary();
 }

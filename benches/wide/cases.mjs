@@ -1,0 +1,270 @@
+// What is timed. Each case gets a fresh home, and checks what it is given.
+
+import assert from "node:assert/strict";
+import { setTimeout as pause } from "node:timers/promises";
+
+import { multiplyRun, repository } from "./inputs.mjs";
+
+/**
+ * @typedef {object} Timer
+ * @property {(label: string, work: () => Promise<unknown>, expected: unknown) => Promise<void>} time
+ * @property {(label: string, ms: number) => void} record For a time that basal's clock gives.
+ *
+ * @typedef {object} Case
+ * @property {number} size
+ * @property {string} unit
+ * @property {(basal: import("./basal.mjs").Basal, size: number, timer: Timer) => Promise<void>} run
+ */
+
+const OPS = { ops: ["read", "write"].map((op) => ({ module: "m", op })) };
+
+/** @param {number} length */
+const range = (length) => Array.from({ length }, (_, i) => i);
+
+/**
+ * Does `work` for each number below `count`, 32 at a time, and gives the results in order.
+ * @template T
+ * @param {number} count
+ * @param {(i: number) => Promise<T>} work
+ */
+async function each(count, work) {
+  /** @type {T[]} */
+  const results = [];
+  const lane = async (/** @type {number} */ first) => {
+    for (let i = first; i < count; i += 32) results[i] = await work(i);
+  };
+  await Promise.all(range(32).map(lane));
+  return results;
+}
+
+/**
+ * Connects over MCP, and gives a function from a program to its value.
+ * @param {import("./basal.mjs").Basal} basal
+ */
+async function codemode(basal) {
+  const ask = await basal.mcp();
+  return async (/** @type {string} */ code) =>
+    (await ask("tools/call", { name: "codemode", arguments: { code } })).structuredContent.value;
+}
+
+/** @type {Record<string, Case>} */
+export const CASES = {
+  small: {
+    size: 100,
+    unit: "in a row",
+    async run(basal, size, { time }) {
+      const repeat = (/** @type {string} */ label, /** @type {() => Promise<number>} */ work) => {
+        const sum = async () => {
+          let total = 0;
+          for (let i = 0; i < size; i++) total += await work();
+          return total;
+        };
+        return time(label, sum, size);
+      };
+      const [flow, program] = [basal.flow("f", "return 1;"), basal.file("one.js", "return 1;")];
+      await repeat("CLI `run`", async () => (await basal.cli("run", flow, "--yes")).result);
+      await repeat("CLI `codemode`", async () => (await basal.cli("codemode", program)).value);
+      await basal.serve();
+      await repeat("HTTP trigger", () => basal.run("f"));
+      await repeat("HTTP codemode", async () => (await basal.op("codemode.run", { code: "1" })).value);
+      const run = await codemode(basal);
+      await repeat("MCP codemode", () => run("1"));
+    },
+  },
+
+  value: {
+    // The request that carries it may be 8 MiB too.
+    size: 8190,
+    unit: "KiB",
+    async run(basal, size, { time }) {
+      const bytes = size * 1024;
+      const text = "x".repeat(bytes);
+      const rows = range(Math.floor(bytes / 32)).map((i) => ({ id: 1e6 + i, name: "abcdefg" }));
+      basal.addModule();
+      const args = ["--yes", "--trigger", `@${basal.file("trigger.json", JSON.stringify(text))}`];
+      const echo = basal.flow("echo", "return trigger;");
+      await time("CLI trigger and result", async () => (await basal.cli("run", echo, ...args)).result, text);
+      await basal.serve();
+      await time("HTTP trigger and result", () => basal.run("echo", text), text);
+      await time("the same, as small objects", () => basal.run("echo", rows), rows);
+      await basal.deploy("tool", `return (await ops.call("m", "read", trigger)).length;`, OPS);
+      await time("HTTP tool result", () => basal.run("tool", { bytes }), bytes);
+      const run = await codemode(basal);
+      await time("MCP tool result", () => run(`(await tools.m.read({ bytes: ${bytes} })).length`), bytes);
+      const cut = `Array.from({ length: ${rows.length} }, (_, id) => ({ id, name: "abcdefg" }))`;
+      await time("MCP value, cut", async () => (await run(cut))[1].id, 1);
+    },
+  },
+
+  fan: {
+    size: 10_000,
+    unit: "calls",
+    async run(basal, size, { time }) {
+      basal.addModule();
+      await basal.serve();
+      const calls = {
+        kv: "kv.set(`key ${i}`, i)",
+        writes: `ops.call("m", "write")`,
+        timers: "sleep(1 + (i % 50))",
+      };
+      for (const [id, call] of Object.entries(calls)) {
+        const all = `Promise.all(Array.from({ length: trigger }, (_, i) => ${call}))`;
+        await basal.deploy(id, `return (await ${all}).length;`, OPS);
+        await time(`\`Promise.all\` of ${id}`, () => basal.run(id, size), size);
+      }
+      const [{ run_id }] = await basal.op("run.list", { flow_id: "writes" });
+      await time("CLI `show`", async () => (await basal.cli("show", run_id)).calls.length, size);
+    },
+  },
+
+  replay: {
+    size: 100_000,
+    unit: "calls",
+    async run(basal, size, { time }) {
+      await basal.serve();
+      const script = `for (let i = 0; i < trigger; i++) await kv.get("key " + i);
+        return await ask({ title: "Go on?", options: ["yes"] });`;
+      await basal.deploy("f", script, { ask: true });
+      const { run_id } = await basal.op("flow.trigger", { flow_id: "f", trigger: size });
+      const asked = async () => {
+        while ((await basal.op("card.list")).length === 0) await pause(10);
+        return (await basal.op("run.list"))[0].state;
+      };
+      await time("first time", asked, "waiting");
+      const [{ card_id }] = await basal.op("card.list");
+      await basal.stop();
+      const resume = async () => {
+        await basal.serve();
+        await basal.op("card.answer", { card_id, option: "yes" });
+        return (await basal.op("run.wait", { run_id })).result;
+      };
+      await time("restart and replay", resume, "yes");
+    },
+  },
+
+  sleep: {
+    size: 5_000,
+    unit: "sleeps",
+    async run(basal, size, { time }) {
+      await basal.serve();
+      await basal.deploy("f", "let i = 0; for (; i < trigger; i++) await sleep(1); return i;");
+      await time("1 ms each", () => basal.run("f", size), size);
+    },
+  },
+
+  flows: {
+    size: 1_000,
+    unit: "flows",
+    async run(basal, size, { time, record }) {
+      await basal.serve();
+      /** @param {string} flow_id */
+      const firstRun = async (flow_id) => {
+        let runs;
+        while ((runs = await basal.op("run.list", { flow_id })).length === 0) await pause(100);
+        return basal.op("run.wait", { run_id: runs.at(-1).run_id });
+      };
+      /**
+       * @param {string} label
+       * @param {string} prefix
+       */
+      const allEnded = async (label, prefix) => {
+        const runs = await each(size, (i) => firstRun(prefix + i));
+        assert.deepEqual(runs.map((run) => run.result), range(size));
+        const began = Math.min(...runs.map((run) => run.admitted_at));
+        record(label, Math.max(...runs.map((run) => run.ended_at)) - began);
+      };
+      const event = { module: "ci", name: "passed", version: 1 };
+      const deploy = (/** @type {number} */ i) =>
+        basal.deploy(`e${i}`, `return ${i};`, { trigger: { events: [event] } });
+      await time("install and approve", async () => (await each(size, deploy)).length, size);
+      await basal.op("event.emit", { ...event, key: "1" });
+      await allEnded("one event fires all", "e");
+      await time("HTTP `flow.list`", async () => (await basal.op("flow.list")).flows.length, size);
+      await time("CLI `health`", async () => (await basal.cli("health")).flows.length, size);
+
+      // An interval counts from approval, so these are due as close together as they are approved.
+      const trigger = { schedule: { interval: "4s" } };
+      const installs = await each(size, (i) => basal.install(`s${i}`, `return ${i};`, { trigger }));
+      await each(size, (i) => basal.op("flow.approve", { flow_id: `s${i}`, code_hash: installs[i].code_hash }));
+      await allEnded("all come due", "s");
+    },
+  },
+
+  store: {
+    size: 1_000_000,
+    unit: "runs",
+    async run(basal, size, { time }) {
+      const flow = basal.flow("f", `await kv.get("key"); return 1;`);
+      await basal.cli("run", flow, "--yes");
+      multiplyRun(basal.home, size);
+      const count = async (/** @type {string[]} */ ...args) => (await basal.cli("runs", ...args)).length;
+      await time("CLI `verify`", async () => (await basal.cli("verify")).runs, size);
+      await time("CLI `runs`", () => count(), 50);
+      await time("CLI `runs --state failed`", () => count("--flow", "f", "--state", "failed"), 0);
+      await time("CLI `list`", async () => (await basal.cli("list")).flows.length, 1);
+      await time("CLI `health`", async () => (await basal.cli("health")).flows.length, 1);
+      await time("CLI `run`", async () => (await basal.cli("run", flow, "--yes")).result, 1);
+      await time("start, and a run", () => basal.serve().then(() => basal.run("f")), 1);
+    },
+  },
+
+  git: {
+    size: 50_000,
+    unit: "commits",
+    async run(basal, size, { time }) {
+      const repo = repository(basal.folder, size);
+      await basal.serve();
+      /** @type {[string, string, unknown][]} */
+      const calls = [
+        ["log", `(await git.log(trigger, { maxCount: ${size / 10} })).length`, size / 10],
+        ["log-path", `(await git.log(trigger, { path: "0/0/7" })).length`, size / 1000],
+        ["tags", "(await git.describeTags(trigger)).nearest", `v${size}`],
+        ["show", `git.show(trigger, "main", "0/0/0")`, `${size}\n`],
+        ["diff", `(await git.diff(trigger, "v1000", "main")).split("diff --git").length - 1`, 1000],
+      ];
+      for (const [id, call, expected] of calls) {
+        await basal.deploy(id, `return ${call};`, { git: { read: [repo] } });
+        await time(id, () => basal.run(id, repo), expected);
+      }
+    },
+  },
+
+  install: {
+    size: 20_000,
+    unit: "lines",
+    async run(basal, size, { time }) {
+      const lines = range(size).map((i) => `function f${i}(x) { return x + ${i}; }\n`);
+      const script = `${lines.join("")}await kv.set("key", 1); return f7(1);`;
+      const flow = basal.flow("f", script);
+      await time("CLI `run`", async () => (await basal.cli("run", flow, "--yes")).result, 8);
+      await basal.serve();
+      const install = async () => (await basal.install("g", script, {}, false)).dry_run.runs[0]?.result;
+      await time("HTTP, with its dry run", install, 8);
+      const run = await codemode(basal);
+      await time("MCP codemode", () => run(`${lines.join("")}return f7(1);`), 8);
+    },
+  },
+
+  tools: {
+    size: 5_000,
+    unit: "tools",
+    async run(basal, size, { time }) {
+      basal.addModule(size);
+      const ask = await basal.mcp();
+      /** @param {string} query */
+      const finds = async (query) => {
+        const { content } = await ask("tools/call", { name: "codemode_tools", arguments: { query } });
+        return content[0].text.includes("spare_");
+      };
+      await time("MCP first `tools/list`", async () => (await ask("tools/list")).tools.length, 5);
+      await time("`codemode_tools`, all", () => finds(""), true);
+      await time("`codemode_tools`, words", () => finds("spare text bytes"), true);
+      const call = async () => {
+        const params = { name: "codemode", arguments: { code: "await tools.m.spare_7({})" } };
+        return (await ask("tools/call", params)).structuredContent.value;
+      };
+      await time("first program", call, "x");
+      await time("second program", call, "x");
+    },
+  },
+};

@@ -1,3 +1,4 @@
 mod campaigns;
 mod command;
+mod group_commit;
 mod oracle;

@@ -37,6 +37,12 @@ impl Process {
         self.child.id()
     }
 
+    /// Kills it without waiting for the kernel to tear it down.
+    pub fn kill(&mut self) {
+        // This fails only if the process is already gone.
+        let _ = self.child.kill();
+    }
+
     /// The CPU time used so far. A process's clock, unlike its files in `/proc`, needs no rights.
     #[allow(unsafe_code)]
     pub fn cpu_time(&self) -> Duration {
@@ -55,8 +61,7 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        // Either fails only if the process is already gone.
-        let _ = self.child.kill();
+        self.kill();
         let _ = self.child.wait();
     }
 }

@@ -2,8 +2,8 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use basal_runtime::Handle;
@@ -40,16 +40,35 @@ impl Processes for Launcher {
         })?;
         stream.set_nonblocking(true)?;
         let (reader, writer) = UnixStream::from_std(stream)?.into_split();
-        tokio::spawn(listen(self.handle.clone(), worker, reader));
+        let process = Arc::new(Mutex::new(process));
+        let (handle, unreaped) = (self.handle.clone(), process.clone());
+        tokio::spawn(async move {
+            listen(handle, worker, reader).await;
+            drop(unreaped);
+        });
         Ok((Box::new(Worker(process)), Box::new(Outlet::new(writer))))
     }
 }
 
-struct Worker(basal_launch::Process);
+/// Dropping it kills the process. Its listener shares it, so it is reaped only once its socket has
+/// closed, and the driver does not wait while it dies.
+struct Worker(Arc<Mutex<basal_launch::Process>>);
+
+impl Worker {
+    fn process(&self) -> MutexGuard<'_, basal_launch::Process> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.process().kill();
+    }
+}
 
 impl Process for Worker {
     fn cpu_time(&self) -> Duration {
-        self.0.cpu_time()
+        self.process().cpu_time()
     }
 }
 

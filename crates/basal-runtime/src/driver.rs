@@ -356,7 +356,10 @@ impl Driver {
         // A script's next call is moments away, and its commit can carry what has changed so far.
         // The outcome of an effect does not wait, since a kill would make it unknown.
         let may_wait = durability.is_none() && desk.core.out.effects.is_empty() && !has_outcome;
-        if may_wait && self.workers.owes_an_answer() && self.turns_uncommitted < MAX_TURNS_UNCOMMITTED {
+        if may_wait
+            && self.workers.owes_an_answer()
+            && self.turns_uncommitted < MAX_TURNS_UNCOMMITTED
+        {
             self.turns_uncommitted += 1;
             open.retention = retention;
             return open.store.health();

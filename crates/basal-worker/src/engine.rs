@@ -37,8 +37,9 @@ struct Realms {
     spares: Vec<Realm>,
     /// Freed while idle, so that an `Ended` does not wait for that.
     spent: Vec<Realm>,
-    /// The most activations that there have been at once, which tells how many spares are of use.
-    most_active: usize,
+    /// As many as there have been activations at once, but none for a worker that has had only one.
+    spares_wanted: usize,
+    has_started: bool,
     unflushed_answers: usize,
 }
 
@@ -53,7 +54,8 @@ impl Engine {
             active: BTreeMap::new(),
             spares: Vec::new(),
             spent: Vec::new(),
-            most_active: 1,
+            spares_wanted: 1,
+            has_started: false,
             unflushed_answers: 0,
         };
         Self { decoder: Decoder::default(), realms }
@@ -76,8 +78,8 @@ impl Engine {
     }
 
     pub fn can_prepare(&self) -> bool {
-        let Realms { spares, spent, most_active, link, .. } = &self.realms;
-        !link.has_exited() && (!spent.is_empty() || spares.len() < MAX_SPARES.min(*most_active))
+        let Realms { spares, spent, spares_wanted, link, .. } = &self.realms;
+        !link.has_exited() && (!spent.is_empty() || spares.len() < *spares_wanted)
     }
 
     /// Does a little work ahead of need. Call it when there is no input; no script can tell if it was.
@@ -90,7 +92,7 @@ impl Engine {
         match Realm::new(&realms.link, &realms.api, purpose) {
             Ok(realm) => realms.spares.push(realm),
             // The next `Start` tries again, and has an activation to report it to.
-            Err(_) => realms.most_active = 0,
+            Err(_) => realms.spares_wanted = 0,
         }
     }
 }
@@ -156,7 +158,10 @@ impl Realms {
         };
         let stop = realm.start(start, script, toolbox);
         self.active.insert(start.activation, realm);
-        self.most_active = self.most_active.max(self.active.len());
+        self.spares_wanted = match std::mem::replace(&mut self.has_started, true) {
+            true => self.spares_wanted.max(self.active.len()).min(MAX_SPARES),
+            false => 0,
+        };
         stop
     }
 

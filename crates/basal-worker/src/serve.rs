@@ -1,6 +1,7 @@
 //! The main loop of the real worker.
 
 use std::io::{self, ErrorKind, IsTerminal, Read, Write};
+use std::time::Duration;
 
 use basal_proto::{FromWorker, PROTOCOL};
 
@@ -8,6 +9,8 @@ use crate::confine::{self, Channel};
 use crate::{Engine, Output};
 
 const READ_BYTES: usize = 256 << 10;
+/// An answer wakes the parent, most often on this core. Work done ahead must not keep it waiting.
+const HEAD_START: Duration = Duration::from_micros(10);
 
 impl Output for Channel {
     fn write(&mut self, bytes: &[u8]) {
@@ -53,12 +56,8 @@ pub fn serve() -> ! {
             Err(error) if error.kind() == ErrorKind::Interrupted => {}
             Err(_) => confine::exit(1),
         }
-        while engine.can_prepare() {
-            // The parent was just woken, most often on this core, and its work comes first.
-            std::thread::yield_now();
-            if Channel.has_input() {
-                break;
-            }
+        let mut pause = HEAD_START;
+        while engine.can_prepare() && !Channel.has_input_within(std::mem::take(&mut pause)) {
             engine.prepare();
         }
     }

@@ -6,6 +6,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::mem::ManuallyDrop;
 use std::os::fd::FromRawFd;
+use std::time::Duration;
 
 use basal_proto::Layer;
 use landlock::{ABI, Access, AccessFs, AccessNet, Ruleset, RulesetAttr, RulesetStatus, Scope};
@@ -152,11 +153,12 @@ impl Channel {
         ManuallyDrop::new(unsafe { File::from_raw_fd(libc::STDIN_FILENO) })
     }
 
-    pub fn has_input(&self) -> bool {
-        let mut bytes: c_int = 0;
-        // SAFETY: this request writes one `int`, to the local that it is lent.
-        unsafe { libc::ioctl(libc::STDIN_FILENO, libc::FIONREAD, &raw mut bytes) };
-        bytes > 0
+    /// `pause` is under a second.
+    pub fn has_input_within(&self, pause: Duration) -> bool {
+        let mut input = libc::pollfd { fd: libc::STDIN_FILENO, events: libc::POLLIN, revents: 0 };
+        let pause = libc::timespec { tv_sec: 0, tv_nsec: pause.subsec_nanos().into() };
+        // SAFETY: it is lent one descriptor's entry and a time, and no signal mask.
+        unsafe { libc::ppoll(&mut input, 1, &pause, std::ptr::null()) != 0 }
     }
 
     pub fn output(&self) -> ManuallyDrop<File> {

@@ -18,8 +18,7 @@ const ALLOWED: &[(libc::c_long, &[Condition])] = &[
     (libc::SYS_write, &[(0, Eq, libc::STDOUT_FILENO)]),
     (libc::SYS_exit_group, &[]),
     // Realms are built ahead only while nothing else waits.
-    (libc::SYS_ioctl, &[(0, Eq, libc::STDIN_FILENO), (1, Eq, libc::FIONREAD as i32)]),
-    (libc::SYS_sched_yield, &[]),
+    (libc::SYS_ppoll, &[]),
     // The heap: private memory that is backed by no file and can never be run.
     (libc::SYS_brk, &[]),
     (

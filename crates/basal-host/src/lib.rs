@@ -68,13 +68,14 @@ impl<N: Network> Builtins<N> {
 
     /// Answers within the dispatch's timeout. Dropping the future abandons the call.
     pub async fn perform(&self, dispatch: Dispatch) -> Reply {
+        // The large futures are boxed, or every call would pay for copying the largest.
         match &dispatch.request {
-            Request::Fs(request) => self.files.perform(request, &dispatch).await,
+            Request::Fs(request) => Box::pin(self.files.perform(request, &dispatch)).await,
             Request::Git(request) => {
-                Reply::Done(git::perform(&self.guard, request, dispatch.timeout_ms).await)
+                Reply::Done(Box::pin(git::perform(&self.guard, request, dispatch.timeout_ms)).await)
             }
             Request::Op(call) => self.modules.perform(call, &dispatch).await,
-            Request::Fetch(request) => self.client.perform(request, &dispatch).await,
+            Request::Fetch(request) => Box::pin(self.client.perform(request, &dispatch)).await,
         }
     }
 }

@@ -12,12 +12,12 @@ pub struct Process {
     child: Child,
 }
 
-/// Starts the worker at `path`, and returns it with the other end of its stdin and stdout.
+/// Starts the worker at `path`, and returns it with the other ends of its stdin and its stdout. Were
+/// they one socket, each side's read would wake the other for nothing.
 ///
 /// Linux kills the worker when the *thread* that called this ends.
-pub fn spawn(path: impl AsRef<Path>) -> io::Result<(Process, UnixStream)> {
-    let (ours, theirs) = UnixStream::pair()?;
-    let theirs = OwnedFd::from(theirs);
+pub fn spawn(path: impl AsRef<Path>) -> io::Result<(Process, UnixStream, UnixStream)> {
+    let ((input, stdin), (output, stdout)) = (UnixStream::pair()?, UnixStream::pair()?);
     // With no `pre_exec` hook, std uses `posix_spawn`, which does not copy the parent's page
     // tables. So the worker itself closes stray descriptors and asks to die with its parent.
     let child = Command::new(std::path::absolute(path)?)
@@ -25,11 +25,11 @@ pub fn spawn(path: impl AsRef<Path>) -> io::Result<(Process, UnixStream)> {
         .current_dir("/")
         // Ctrl-C is for the parent, which decides what becomes of each run.
         .process_group(0)
-        .stdin(theirs.try_clone()?)
-        .stdout(theirs)
+        .stdin(OwnedFd::from(stdin))
+        .stdout(OwnedFd::from(stdout))
         .stderr(Stdio::null())
         .spawn()?;
-    Ok((Process { child }, ours))
+    Ok((Process { child }, input, output))
 }
 
 impl Process {

@@ -1,6 +1,7 @@
 //! Worker processes and their pipes.
 
-use std::io;
+use std::io::{self, Write};
+use std::os::unix::net::UnixStream as Socket;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -8,9 +9,8 @@ use std::time::Duration;
 
 use basal_runtime::Handle;
 use basal_runtime::seams::{Event, Pipe, Process, Processes, WorkerId};
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
-use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::mpsc;
 
 const READ_BYTES: usize = 64 << 10;
@@ -32,21 +32,22 @@ impl Processes for Launcher {
     }
 
     fn spawn(&mut self, worker: WorkerId) -> io::Result<(Box<dyn Process>, Box<dyn Pipe>)> {
-        let (process, stream) = basal_launch::spawn(&self.program).map_err(|error| {
+        let (process, input, output) = basal_launch::spawn(&self.program).map_err(|error| {
             io::Error::other(format!(
                 "cannot start {}: {error}; ck-basal-worker must be installed beside ck-basal",
                 self.program.display()
             ))
         })?;
-        stream.set_nonblocking(true)?;
-        let (reader, writer) = UnixStream::from_std(stream)?.into_split();
+        input.set_nonblocking(true)?;
+        output.set_nonblocking(true)?;
+        let reader = UnixStream::from_std(output)?;
         let process = Arc::new(Mutex::new(process));
         let (handle, unreaped) = (self.handle.clone(), process.clone());
         tokio::spawn(async move {
             listen(handle, worker, reader).await;
             drop(unreaped);
         });
-        Ok((Box::new(Worker(process)), Box::new(Outlet::new(writer))))
+        Ok((Box::new(Worker(process)), Box::new(Outlet::new(input))))
     }
 }
 
@@ -72,7 +73,7 @@ impl Process for Worker {
     }
 }
 
-async fn listen(handle: Handle, worker: WorkerId, mut reader: OwnedReadHalf) {
+async fn listen(handle: Handle, worker: WorkerId, mut reader: UnixStream) {
     let mut buffer = Vec::with_capacity(READ_BYTES);
     while let Ok(1..) = reader.read_buf(&mut buffer).await {
         handle.post(Event::Bytes(worker, buffer.clone()));
@@ -83,26 +84,21 @@ async fn listen(handle: Handle, worker: WorkerId, mut reader: OwnedReadHalf) {
 
 /// Writes at once what the socket will take, and leaves the rest to a task.
 struct Outlet {
-    writer: Arc<(OwnedWriteHalf, AtomicUsize)>,
+    writer: Arc<(Socket, AtomicUsize)>,
     backlog: mpsc::UnboundedSender<(Vec<u8>, usize)>,
 }
 
 impl Outlet {
-    fn new(writer: OwnedWriteHalf) -> Outlet {
+    fn new(writer: Socket) -> Outlet {
         let writer = Arc::new((writer, AtomicUsize::new(0)));
         let (backlog, mut chunks) = mpsc::unbounded_channel::<(Vec<u8>, usize)>();
         let shared = writer.clone();
         // A write fails only when the worker is gone, which the reader reports.
         tokio::spawn(async move {
             let (writer, waiting) = &*shared;
-            while let Some((bytes, mut written)) = chunks.recv().await {
-                while written < bytes.len() {
-                    writer.writable().await?;
-                    written += match writer.try_write(&bytes[written..]) {
-                        Err(error) if error.kind() == io::ErrorKind::WouldBlock => 0,
-                        result => result?,
-                    };
-                }
+            while let Some((bytes, written)) = chunks.recv().await {
+                // Watched only now, or each read of the worker's would wake this process.
+                UnixStream::from_std(writer.try_clone()?)?.write_all(&bytes[written..]).await?;
                 waiting.fetch_sub(1, Ordering::Relaxed);
             }
             io::Result::Ok(())
@@ -115,7 +111,7 @@ impl Pipe for Outlet {
     fn write(&mut self, bytes: Vec<u8>) {
         let (writer, waiting) = &*self.writer;
         let is_next = waiting.load(Ordering::Relaxed) == 0;
-        let written = if is_next { writer.try_write(&bytes).unwrap_or(0) } else { 0 };
+        let written = if is_next { (&*writer).write(&bytes).unwrap_or(0) } else { 0 };
         if written < bytes.len() {
             waiting.fetch_add(1, Ordering::Relaxed);
             let _ = self.backlog.send((bytes, written));

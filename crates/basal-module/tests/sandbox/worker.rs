@@ -15,20 +15,21 @@ pub const WORKER: &str = env!("CARGO_BIN_EXE_ck-basal-worker");
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Worker {
+    input: UnixStream,
     socket: UnixStream,
     decoder: Decoder,
 }
 
 impl Worker {
-    fn new(socket: UnixStream) -> Self {
+    fn new(input: UnixStream, socket: UnixStream) -> Self {
         socket.set_read_timeout(Some(PATIENCE)).unwrap();
-        Self { socket, decoder: Decoder::default() }
+        Self { input, socket, decoder: Decoder::default() }
     }
 
     /// Starts a worker as basal does, and checks that it reports every layer.
     pub fn launch() -> (Process, Self) {
-        let (process, socket) = basal_launch::spawn(WORKER).unwrap();
-        let mut worker = Self::new(socket);
+        let (process, input, socket) = basal_launch::spawn(WORKER).unwrap();
+        let mut worker = Self::new(input, socket);
         worker.expect_confined();
         (process, worker)
     }
@@ -38,7 +39,7 @@ impl Worker {
         let (ours, theirs) = UnixStream::pair().unwrap();
         let theirs = OwnedFd::from(theirs);
         let child = command.stdin(theirs.try_clone().unwrap()).stdout(theirs).spawn().unwrap();
-        (child, Self::new(ours))
+        (child, Self::new(ours.try_clone().unwrap(), ours))
     }
 
     /// Reads the next frame, or gives `None` once the worker has gone.
@@ -88,7 +89,7 @@ impl Worker {
         basal_proto::encode(&ToWorker::Api { functions: Vec::new() }, &mut bytes);
         basal_proto::encode(&ToWorker::Load { code: 1, name: "flow.js", source }, &mut bytes);
         basal_proto::encode(&ToWorker::Start(start), &mut bytes);
-        self.socket.write_all(&bytes).unwrap();
+        self.input.write_all(&bytes).unwrap();
     }
 
     /// How the script ended, or `None` if the worker went without saying.

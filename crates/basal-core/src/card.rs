@@ -1,14 +1,16 @@
 //! The approval card: all that the operator agrees to, in plain words.
 
-use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 use crate::calls::{Class, DigestAction, Grants};
-use crate::duration;
-use crate::manifest::{Limits, Manifest, NetGrant, Reach, Root, Severity, Trigger, is_read};
+use crate::manifest::{
+    Limits, LlmGrant, Manifest, NetGrant, Reach, Root, Severity, Trigger, is_read,
+};
+use crate::model::usd;
 use crate::text::{escape, escape_lines};
+use crate::{FlowRow, duration};
 
 /// Whatever the flow's author wrote is already escaped here, so any surface may show it as text.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -25,6 +27,9 @@ pub struct Approval {
     pub grants: Vec<Permission>,
     /// Only those above their defaults.
     pub raised_limits: Vec<String>,
+    /// How much of its budgets for models is used now.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spent: Option<String>,
     pub warnings: Vec<Warning>,
     pub script: String,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -66,14 +71,17 @@ impl Approval {
             },
             grants: permissions(grants),
             raised_limits: raised_limits(manifest),
+            spent: None,
             warnings: warnings(grants),
             script: lines(script.strip_prefix('\u{feff}').unwrap_or(script)),
             typescript: grants.binding.typescript,
         }
     }
 
-    /// Adds what follows from the `kv` epochs that the flow has values in.
-    pub fn replacing(mut self, epochs: &BTreeSet<u32>, manifest: &Manifest) -> Approval {
+    /// Adds what follows from the flow's past: its `kv` epochs, and what it has spent.
+    pub fn replacing(mut self, flow: &FlowRow, manifest: &Manifest, now: i64) -> Approval {
+        self.spent = manifest.llm.map(|grant| flow.spent.describe(now, &grant));
+        let epochs = &flow.epochs;
         if !epochs.is_empty() && !epochs.contains(&manifest.state_epoch) {
             let detail = "it has another `state_epoch`, so it starts from an empty `kv`".to_owned();
             self.warnings.push(Warning { code: "state_reset".to_owned(), detail });
@@ -118,6 +126,27 @@ fn permissions(Grants { manifest, binding }: &Grants) -> Vec<Permission> {
                     Some(after_crash(is_keyed, grant.reject_unknown)),
                 );
             }
+        }
+    }
+    if let Some(grant) = &manifest.llm {
+        let LlmGrant { iq, tokens, max_output, .. } = grant;
+        let window = duration::format(grant.window_ms);
+        let dollars = grant.cost.map_or("with no limit in dollars".to_owned(), |cost| {
+            let (run, all, window) =
+                (usd(cost.per_run), usd(cost.nano_usd), duration::format(cost.window_ms));
+            format!("and ${run} a run, and ${all} in any {window}")
+        });
+        allow(
+            format!(
+                "ask a model of iq {iq}: {max_output} tokens an answer, {tokens} in each {window}, {dollars}"
+            ),
+            Some("an answer that was lost is asked for again, within the same budgets"),
+        );
+        if grant.tools {
+            allow(
+                "let that model call the ops above, with arguments of its choosing".to_owned(),
+                None,
+            );
         }
     }
     for grant in &manifest.digests {
@@ -232,6 +261,9 @@ fn warnings(Grants { manifest, binding }: &Grants) -> Vec<Warning> {
         let detail = format!("what it reads on this machine, it can send to {}", grant.origin);
         warn("data_can_leave", detail);
     }
+    if manifest.llm.is_some() && reads_private_data {
+        warn("data_can_leave", "what it reads on this machine, it can send to a model".to_owned());
+    }
     for tool in binding.ops.iter().filter(|tool| tool.class != Class::Query) {
         if manifest.trigger.subscriptions().iter().any(|it| it.filter.module == tool.module) {
             warn("may_loop", format!("it changes {}, whose events start it", tool.module));
@@ -276,6 +308,7 @@ impl fmt::Display for Approval {
         });
         row(out, "May", grants.chain(["- keep its own state, and nothing else".to_owned()]))?;
         row(out, "Limits", &self.raised_limits)?;
+        row(out, "Spent", &self.spent)?;
         row(out, "Warnings", self.warnings.iter().map(|warning| format!("! {}", warning.detail)))?;
         write!(out, "{:<10}{}", "Hash", self.code_hash)
     }

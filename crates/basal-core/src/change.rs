@@ -9,6 +9,7 @@ use crate::calls::DigestAction;
 use crate::event::{Event, Filter};
 use crate::journal::{End, Entry};
 use crate::manifest::{Binding, Tool};
+use crate::model::Spent;
 use crate::{CallId, FlowNumber, InstallNumber, Json, Now, Position, RunId, RunNumber};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -167,6 +168,8 @@ pub struct FlowRow {
     /// For an agent's programs: the tools of which the operator has said `always`.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub allowed: BTreeSet<Tool>,
+    #[serde(default, skip_serializing_if = "Spent::is_nothing")]
+    pub spent: Spent,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

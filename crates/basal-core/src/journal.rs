@@ -12,6 +12,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::calls::Class;
+use crate::model::{Amount, Books, Hold, Talks};
 use crate::{Failure, Json, Outcome, Position, RunState};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -65,6 +66,21 @@ pub enum Record {
     Permitted {
         op: Arc<str>,
         allowed: bool,
+    },
+    /// A try of a model call is about to leave.
+    Reserved {
+        position: Position,
+        hold: Hold,
+    },
+    /// The call's last try cost this. One that is never settled counts at its reservation.
+    Settled {
+        position: Position,
+        used: Amount,
+    },
+    /// A try of a model call failed, and the next is not to leave before this wall time.
+    Deferred {
+        position: Position,
+        until: i64,
     },
 }
 
@@ -184,6 +200,8 @@ pub(crate) struct OpenCall {
     pub attempt: u32,
     /// When this attempt may first have left.
     pub sent_at: Option<i64>,
+    /// How often it has been deferred, and until when.
+    pub deferred: Option<(u32, i64)>,
 }
 
 /// The sum of a run's entries. Live runs and recovered ones both get here through [`Self::apply`].
@@ -204,6 +222,8 @@ pub(crate) struct Journal {
     pub taken: BTreeSet<u64>,
     pub parked: Option<Position>,
     pub permits: BTreeMap<Arc<str>, bool>,
+    pub talks: Talks,
+    pub books: Books,
     pub end: Option<End>,
 }
 
@@ -213,10 +233,16 @@ impl Journal {
         match &entry.record {
             Record::Admitted { .. } | Record::Activated => {}
             Record::Intent { call, class, phase } => {
+                if *class == Class::Query {
+                    self.talks.issued(self.calls, call);
+                }
                 self.tool_calls += u64::from(call.is_of_tool());
                 self.bytes += call.op.len() + call.args.text().len();
                 let (call, class, phase) = (call.clone(), *class, phase.clone());
-                self.put(self.calls, OpenCall { call, class, phase, attempt: 1, sent_at: None });
+                self.put(
+                    self.calls,
+                    OpenCall { call, class, phase, attempt: 1, sent_at: None, deferred: None },
+                );
                 self.calls += 1;
             }
             Record::Moved { position, phase } => {
@@ -236,12 +262,22 @@ impl Journal {
             }
             Record::Outcome { position, outcome } => {
                 self.take(*position)?;
+                self.talks.closed(*position, Some(outcome));
                 self.bytes += match outcome {
                     Ok(value) => value.text().len(),
                     Err(error) => error.message.len(),
                 };
             }
-            Record::Cancelled { position } => drop(self.take(*position)?),
+            Record::Cancelled { position } => {
+                self.take(*position)?;
+                self.talks.closed(*position, None);
+            }
+            Record::Reserved { position, hold } => self.books.reserve(*position, hold),
+            Record::Settled { position, used } => self.books.settle(*position, *used),
+            Record::Deferred { position, until } => {
+                let open = self.open.get_mut(position).ok_or(OutOfOrder(*position))?;
+                open.deferred = Some((open.deferred.map_or(1, |(times, _)| times + 1), *until));
+            }
             Record::Note { text, .. } => {
                 self.notes += 1;
                 self.bytes += text.len();

@@ -15,6 +15,7 @@ mod ids;
 pub mod journal;
 mod json;
 pub mod manifest;
+pub mod model;
 mod outcome;
 mod output;
 mod run;

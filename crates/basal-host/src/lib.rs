@@ -75,6 +75,10 @@ impl<N: Network> Builtins<N> {
                 Reply::Done(Box::pin(git::perform(&self.guard, request, dispatch.timeout_ms)).await)
             }
             Request::Op(call) => self.modules.perform(call, &dispatch).await,
+            Request::Describe(tools) => Reply::Done(self.modules.describe(tools).await),
+            Request::Model(_) => {
+                Reply::Done(Err(Failure::new("model_unavailable", "no model is configured")))
+            }
             Request::Fetch(request) => Box::pin(self.client.perform(request, &dispatch)).await,
         }
     }

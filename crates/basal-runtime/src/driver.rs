@@ -6,6 +6,7 @@ use std::mem;
 use std::task::{Context, Poll};
 
 use basal_core::codemode::Rules;
+use basal_core::model::Route;
 use basal_core::{Alarm, Awake, Core, Effect, Failure, Now, earlier};
 use basal_store::{Durability, Store, StoreError};
 
@@ -47,11 +48,19 @@ pub struct Settings {
     pub keep_runs_ms: u64,
     /// By agent.
     pub rules: BTreeMap<String, Rules>,
+    /// The first that meets a flow's grant is used.
+    pub models: Vec<Route>,
 }
 
 impl From<Mode> for Settings {
     fn from(mode: Mode) -> Settings {
-        Settings { mode, node: None, keep_runs_ms: 30 * 86_400_000, rules: BTreeMap::new() }
+        Settings {
+            mode,
+            node: None,
+            keep_runs_ms: 30 * 86_400_000,
+            rules: BTreeMap::new(),
+            models: Vec::new(),
+        }
     }
 }
 
@@ -105,7 +114,7 @@ impl State {
         let snapshot = store.snapshot()?;
         let now = Now { wall: clock.wall_ms(), uptime: store.uptime() };
         let mut core = Core::recover(now, snapshot, clock.entropy(), awake, ledger.fates());
-        core.rules = settings.rules.clone();
+        (core.rules, core.models) = (settings.rules.clone(), settings.models.clone());
         // Before any journal is read, since recovery alone can bring a run to its end.
         if settings.mode == Mode::Restore {
             core.restored(now);

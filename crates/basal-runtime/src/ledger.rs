@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use basal_core::calls::{Class, Dispatch, Reply};
+use basal_core::calls::{Dispatch, Reply};
 use basal_core::{CallId, Effect, Fate};
 use basal_store::Commit;
 
@@ -11,7 +11,8 @@ use crate::seams::{Committed, Host, Ticket};
 
 pub(crate) struct Ledger {
     pub host: Box<dyn Host>,
-    flying: BTreeMap<CallId, (Ticket, Class)>,
+    /// With whether each is free.
+    flying: BTreeMap<CallId, (Ticket, bool)>,
     /// What the store may not have kept, until the next sync.
     unsynced: BTreeMap<CallId, Fate>,
     tickets: u64,
@@ -32,7 +33,7 @@ impl Ledger {
     pub fn send(&mut self, commit: &Commit, call: CallId, dispatch: Dispatch) {
         self.tickets += 1;
         let ticket = Ticket { call, serial: self.tickets };
-        self.flying.insert(call, (ticket, dispatch.class));
+        self.flying.insert(call, (ticket, dispatch.is_free()));
         self.host.send(Committed::new(commit, ticket, dispatch));
     }
 
@@ -44,12 +45,12 @@ impl Ledger {
 
     /// Says whether this is the reply that is waited for, and not a late or repeated one.
     pub fn land(&mut self, ticket: Ticket, reply: &Reply) -> bool {
-        let Some(&(_, class)) = self.flying.get(&ticket.call).filter(|(sent, _)| *sent == ticket)
+        let Some(&(_, is_free)) = self.flying.get(&ticket.call).filter(|(sent, _)| *sent == ticket)
         else {
             return false;
         };
         self.flying.remove(&ticket.call);
-        if class != Class::Query {
+        if !is_free {
             self.unsynced.insert(ticket.call, Fate::Replied(reply.clone()));
             self.has_news = true;
         }
@@ -77,7 +78,7 @@ impl Ledger {
         // Recovery takes up the replies that the store may have lost.
         self.has_news = true;
         // A query's intent may be lost, and its position then given to another call.
-        let queries = self.flying.extract_if(.., |_, (_, class)| *class == Class::Query);
+        let queries = self.flying.extract_if(.., |_, (_, is_free)| *is_free);
         queries.for_each(|(_, (ticket, _))| self.host.abandon(ticket));
     }
 
@@ -92,6 +93,6 @@ impl Ledger {
     }
 
     pub fn has_effects_in_flight(&self) -> bool {
-        self.flying.values().any(|(_, class)| *class != Class::Query)
+        self.flying.values().any(|(_, is_free)| !is_free)
     }
 }

@@ -7,7 +7,7 @@ use std::io;
 use std::pin::Pin;
 use std::time::Duration;
 
-use basal_core::calls::{Class, Dispatch, Reply};
+use basal_core::calls::{Dispatch, Reply};
 use basal_core::manifest::{Tool, Toolbox};
 use basal_core::{CallId, Failure};
 pub use basal_store::Disk;
@@ -116,5 +116,5 @@ impl Committed {
 
 /// A free read does not wait for the disk.
 pub(crate) fn durability_for(dispatch: &Dispatch) -> Durability {
-    if dispatch.class == Class::Query { Durability::Written } else { Durability::Synced }
+    if dispatch.is_free() { Durability::Written } else { Durability::Synced }
 }

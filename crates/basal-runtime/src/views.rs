@@ -2,6 +2,7 @@
 
 use basal_core::calls::Class;
 use basal_core::journal::{Entry, NoteKind, Phase, Record};
+use basal_core::model::{Amount, Books, usd};
 use basal_core::{CallId, Failure, Json, Position, RunId, RunState};
 use basal_store::StoredRun;
 use serde::{Deserialize, Serialize};
@@ -18,6 +19,9 @@ pub struct RunView {
     pub error: Option<ErrorView>,
     pub admitted_at: i64,
     pub ended_at: Option<i64>,
+    /// On models. A try that had no answer counts at its reservation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spent: Option<SpentView>,
     /// The card on which a program is parked, which is about its last call.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub card_id: Option<String>,
@@ -29,6 +33,18 @@ pub struct RunView {
     pub calls: Option<Vec<CallView>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timeline: Option<Vec<Moment>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct SpentView {
+    pub tokens: u64,
+    pub usd: f64,
+}
+
+impl From<Amount> for SpentView {
+    fn from(Amount { tokens, nano_usd }: Amount) -> SpentView {
+        SpentView { tokens, usd: usd(nano_usd) }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -53,6 +69,9 @@ pub struct CallView {
     pub args: Json,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub result: Option<Json>,
+    /// The one that it was routed to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
     /// The script was over before it was.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub outlived: bool,
@@ -96,6 +115,11 @@ pub enum What {
     NotApplied {
         position: Position,
     },
+    /// A try of a model call failed, and the next waits.
+    Deferred {
+        position: Position,
+        until: i64,
+    },
     /// `line` is an index into `logs`.
     Logged {
         level: NoteKind,
@@ -126,6 +150,7 @@ impl RunView {
             error,
             admitted_at: run.admitted_at,
             ended_at: run.ended_at,
+            spent: None,
             card_id: None,
             trigger: None,
             logs: None,
@@ -150,6 +175,8 @@ impl RunView {
         let parked = story.last_asked.filter(|_| view.state == RunState::NeedsApproval);
         view.card_id =
             parked.map(|position| CallId { run: view.run_id, position, attempt: 1 }.card_id());
+        view.spent =
+            story.calls.iter().any(|it| it.model.is_some()).then(|| story.books.spent.into());
         view.trigger = story.trigger;
         view.logs = Some(story.logs);
         view.calls = Some(story.calls);
@@ -167,6 +194,7 @@ struct Story {
     trigger: Option<Json>,
     last_asked: Option<Position>,
     is_ending: bool,
+    books: Books,
     logs: Vec<String>,
     calls: Vec<CallView>,
     timeline: Vec<Moment>,
@@ -177,6 +205,13 @@ impl Story {
         let what = match record {
             Record::Admitted { trigger, .. } => return self.trigger = Some(trigger),
             Record::Ending(_) => return self.is_ending = true,
+            Record::Reserved { position, hold } => {
+                self.books.reserve(position, &hold);
+                let call = self.calls.get_mut(position as usize);
+                return call.map_or((), |call| call.model = Some(hold.model));
+            }
+            Record::Settled { position, used } => return self.books.settle(position, used),
+            Record::Deferred { position, until } => What::Deferred { position, until },
             Record::Activated => What::Activated,
             Record::Intent { call, class, phase } => {
                 let position = self.calls.len() as Position;
@@ -189,6 +224,7 @@ impl Story {
                     attempt: 1,
                     args: call.args,
                     result: None,
+                    model: None,
                     outlived: false,
                     error: None,
                 });

@@ -83,3 +83,10 @@ declare class URLSearchParams {
   entries(): IterableIterator<[string, string]>;
   [Symbol.iterator](): IterableIterator<[string, string]>;
 }
+
+/** Over all of a call's answers. `usd` is there if the model has a price. */
+interface ModelUsage {
+  input_tokens: number;
+  output_tokens: number;
+  usd?: number;
+}

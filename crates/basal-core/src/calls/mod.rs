@@ -5,6 +5,7 @@ mod fetch;
 mod files;
 mod git;
 mod local;
+mod models;
 mod ops;
 mod table;
 #[cfg(test)]
@@ -19,11 +20,13 @@ pub use declarations::declarations;
 pub use fetch::{Fetch, net_grant};
 pub use files::{Fs, FsOp};
 pub use git::{Git, GitOp};
+pub(crate) use models::opening;
 pub use ops::OpCall;
 pub use table::{HostCall, TABLE};
 pub use waits::{Notice, Question};
 
-use crate::manifest::{Binding, Manifest};
+use crate::manifest::{Binding, Manifest, Tool};
+use crate::model::{self, ModelCall};
 use crate::shape::Node;
 use crate::text::{excerpt, nearest};
 use crate::{Failure, Json, Outcome};
@@ -45,6 +48,9 @@ pub fn authorize(grants: &Grants, op: &str, args: &Json) -> Result<Action, Failu
     }
     if grants.binding.codemode && !matches!(op, "sleep" | "setTimeout") {
         return Err(denied(format!("a program has tools and timers, and no `{}`", excerpt(op))));
+    }
+    if op == model::NEXT {
+        return models::next(grants);
     }
     let Some(call) = TABLE.iter().find(|call| call.name == op) else {
         let near = nearest(op, TABLE.iter().map(|call| call.name)).unwrap_or_default();
@@ -185,6 +191,17 @@ pub enum Request {
     Git(Arc<Git>),
     Fetch(Arc<Fetch>),
     Op(Arc<OpCall>),
+    /// Gives each of these as a [`ToolInfo`](crate::manifest::ToolInfo), in a list.
+    Describe(Arc<[Tool]>),
+    /// Gives an [`Answer`](model::Answer). Each try is filled in as its cost is reserved. A reply
+    /// that is a failure, and not `Unknown`, says that the try cost nothing.
+    Model(Option<Arc<ModelCall>>),
+}
+
+impl Request {
+    pub fn spends(&self) -> bool {
+        matches!(self, Request::Model(_))
+    }
 }
 
 /// One try of a remote call.
@@ -197,6 +214,13 @@ pub struct Dispatch {
     /// The host answered [`Reply::Staged`] and that is durable: finish the write.
     pub staged: bool,
     pub timeout_ms: u64,
+}
+
+impl Dispatch {
+    /// It neither changes nor spends anything, so it may be lost or repeated at no cost.
+    pub fn is_free(&self) -> bool {
+        self.class == Class::Query && !self.request.spends()
+    }
 }
 
 /// What a host can prove about one try.

@@ -1,6 +1,6 @@
 //! Every call that a script can make to the parent.
 
-use super::{Action, Class, Grants, fetch, files, git, local, ops, waits};
+use super::{Action, Class, Grants, fetch, files, git, local, models, ops, waits};
 use crate::Failure;
 use crate::shape::Object;
 
@@ -148,6 +148,35 @@ pub const TABLE: &[HostCall] = &[
         grant: Some("ops"),
         signature: "(module: string, op: string, args?: Record<string, unknown>) => Promise<any>",
         check: ops::call,
+    },
+    HostCall {
+        name: "llm",
+        params: &["request"],
+        classes: &[Class::Query],
+        grant: Some("llm"),
+        signature: "(request: { prompt: string; system?: string; max_output?: number; \
+                    temperature?: number; schema?: object }) => Promise<{ text: string; value?: \
+                    any; stop: 'end' | 'length' | 'refusal'; usage: ModelUsage }>",
+        check: models::llm,
+    },
+    HostCall {
+        name: "classify",
+        params: &["text", "labels"],
+        classes: &[Class::Query],
+        grant: Some("llm"),
+        signature: "<Label extends string>(text: string, labels: readonly Label[]) => Promise<Label>",
+        check: models::classify,
+    },
+    HostCall {
+        name: "runAgent",
+        params: &["request"],
+        classes: &[Class::Query],
+        grant: Some("llm.tools"),
+        signature: "(request: { prompt: string; system?: string; tools: { module: string; op: \
+                    string }[]; maxSteps?: number; max_output?: number; temperature?: number }) \
+                    => Promise<{ text: string; steps: number; stop: 'end' | 'length' | 'refusal'; \
+                    usage: ModelUsage }>",
+        check: models::run_agent,
     },
     HostCall {
         name: "sink.digest",

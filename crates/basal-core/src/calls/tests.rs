@@ -32,6 +32,7 @@ fn wide() -> Grants {
                   {"kind": "notice", "severity_max": "info"}],
         "status": ["me"], "facts": {"targets": ["me"]}, "ask": true,
         "ops": [{"module": "m", "op": "look"}, {"module": "m", "op": "pay", "on_unknown": "reject"}],
+        "llm": {"iq": 1, "token_cap": {"tokens": 9, "window": "1h"}, "max_output": 5, "tools": true},
         "waits": [{"module": "m", "name": "n"}],
         "fs": {"read": ["./", "./link", "~/notes"], "write": ["./out"]},
         "git": {"read": ["./link"]},
@@ -88,6 +89,9 @@ fn every_call_has_its_class_and_is_denied_without_its_grant() {
         args.retain(|name, _| entry.params.contains(&name.as_str()));
         args.extend(match entry.name {
             "waitForEvent" => Some(("options".into(), json!({"module": "m", "name": "n"}))),
+            "llm" => Some(("request".into(), json!({"prompt": "p"}))),
+            "classify" => Some(("labels".into(), json!(["a"]))),
+            "runAgent" => Some(("request".into(), json!({"prompt": "p", "tools": []}))),
             "sink.notice.resolve" => Some(("notice".into(), json!({"key": "k"}))),
             "sink.notice.send" => {
                 Some(("notice".into(), json!({"key": "k", "title": "t", "severity": "info"})))
@@ -199,6 +203,29 @@ fn an_op_is_called_only_as_it_was_granted_and_classed() {
         assert_eq!(call(op, json!({})).unwrap_err().code, "denied");
     }
     guard("m/look", |args| args, json!({"a": 1}), vec![json!([]), json!(1)], INVALID);
+}
+
+#[test]
+fn a_model_gets_only_the_output_and_tools_that_were_granted() {
+    let output = |most: u32| json!({"request": {"prompt": "p", "max_output": most}});
+    guard("llm", output, 5, vec![6], "denied");
+    let tool =
+        |(module, op)| json!({"request": {"prompt": "p", "tools": [{"module": module, "op": op}]}});
+    guard("runAgent", tool, ("m", "pay"), vec![("other", "pay"), ("m", "x")], "denied");
+    guard(
+        "classify",
+        |it| json!({"text": "t", "labels": it}),
+        json!(["a"]),
+        vec![json!([]), json!([1])],
+        INVALID,
+    );
+
+    let llm = json!({"iq": 1, "token_cap": {"tokens": 9, "window": "1h"}, "max_output": 5});
+    let args = Json::of(&json!({"request": {"prompt": "p", "tools": []}}));
+    assert_eq!(
+        authorize(&grants(json!({ "llm": llm })), "runAgent", &args).unwrap_err().code,
+        "denied"
+    );
 }
 
 #[test]

@@ -18,6 +18,7 @@ pub use triggers::{Publication, Published, Seen, due_key};
 
 use crate::calls::Grants;
 use crate::codemode::Rules;
+use crate::model::Route;
 use crate::run::{Fate, Pace};
 use crate::{
     CallId, Disabler, Failure, FlowNumber, FlowRow, InstallNumber, InstallRow, InstallState,
@@ -142,6 +143,8 @@ pub struct Core {
     pub out: Output,
     /// By agent. They come from the config, and may change between inputs.
     pub rules: BTreeMap<String, Rules>,
+    /// From the config too, in its order.
+    pub models: Vec<Route>,
     flows: BTreeMap<FlowNumber, Flow>,
     flow_numbers: BTreeMap<String, FlowNumber>,
     runs: BTreeMap<RunNumber, Run>,
@@ -179,6 +182,7 @@ impl Core {
         let mut core = Core {
             out: Output::default(),
             rules: BTreeMap::new(),
+            models: Vec::new(),
             flows: BTreeMap::new(),
             flow_numbers: BTreeMap::new(),
             runs: BTreeMap::new(),

@@ -259,7 +259,8 @@ impl Core {
         let mut step = Step {
             id: run.id,
             install: &run.install,
-            flow: &self.flows[&run.install.flow].row,
+            flow: &mut self.flows.get_mut(&run.install.flow).expect("a flow outlives its runs").row,
+            models: &self.models,
             rules: &self.rules,
             status: &mut status,
             live,

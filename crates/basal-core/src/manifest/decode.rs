@@ -32,6 +32,8 @@ const FIELDS: &[&str] = &[
     "placement",
     "waits",
     "ask",
+    "llm",
+    "model_cost_usd",
 ];
 
 const UNSUPPORTED: &[&str] = &[
@@ -41,8 +43,6 @@ const UNSUPPORTED: &[&str] = &[
     "for_target",
     "max_targets",
     "private_content_providers",
-    "llm",
-    "model_cost_usd",
     "params",
     "template",
     "imports",
@@ -75,6 +75,7 @@ pub(super) fn manifest(node: Node) -> Result<Manifest, Problem> {
         waits: fields.list("waits", trigger::wait)?,
         ask: fields.optional("ask", Node::boolean)?.unwrap_or(false),
         ops: super::ops::grants(&fields)?,
+        llm: super::llm::grant(&fields)?,
         state_epoch: fields
             .optional("state_epoch", |node| node.integer(1..=u32::MAX))?
             .unwrap_or(1),

@@ -4,6 +4,7 @@ mod agents;
 mod binding;
 mod decode;
 mod error;
+mod llm;
 mod net;
 mod ops;
 mod secrets;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 pub use agents::{Agents, DigestGrant, FactsGrant, Severity};
 pub use binding::{Binding, Root};
 pub use error::ManifestError;
+pub use llm::{CostGrant, LlmGrant};
 pub use net::{NetGrant, Reach, is_read, is_reserved_header};
 pub(crate) use net::{header_name, method};
 pub use ops::{OpGrant, Tool, ToolInfo, Toolbox};
@@ -45,6 +47,7 @@ pub struct Manifest {
     pub waits: Vec<Filter>,
     pub ask: bool,
     pub ops: Vec<OpGrant>,
+    pub llm: Option<LlmGrant>,
     pub state_epoch: u32,
     /// The node that runs it.
     pub placement: Option<String>,

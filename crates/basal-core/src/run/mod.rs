@@ -8,6 +8,7 @@ mod local;
 mod permits;
 mod remote;
 mod script;
+mod spending;
 mod waits;
 
 use std::collections::BTreeMap;
@@ -21,6 +22,7 @@ pub use script::Report;
 use crate::codemode::Rules;
 use crate::event::Filter;
 use crate::journal::{End, Entry, Journal, OutOfOrder, Phase, Record};
+use crate::model::Route;
 use crate::time::earlier;
 use crate::{
     Alarm, Change, Delivery, Effect, Failure, FlowRow, Install, Now, Order, Outcome, Output,
@@ -91,7 +93,8 @@ pub(crate) enum Pace {
 pub(crate) struct Step<'a> {
     pub id: RunId,
     pub install: &'a Arc<Install>,
-    pub flow: &'a FlowRow,
+    pub flow: &'a mut FlowRow,
+    pub models: &'a [Route],
     pub rules: &'a BTreeMap<String, Rules>,
     pub status: &'a mut Status,
     pub live: &'a mut Live,

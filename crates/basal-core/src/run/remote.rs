@@ -3,7 +3,7 @@
 
 use super::Step;
 use super::flights::{Flight, Leg};
-use crate::calls::{Action, Class, Dispatch, Remote, Reply};
+use crate::calls::{Action, Class, Dispatch, Remote, Reply, Request};
 use crate::journal::{Call, End, Phase, Record};
 use crate::{CallId, Effect, Failure, Json, Position, Subject, Topic};
 
@@ -14,6 +14,7 @@ const KEY_LIFE_MS: u64 = 3_600_000;
 const HOST_GRACE_MS: u64 = 5_000;
 
 const FIRST_BACKOFF_MS: u64 = 100;
+const FIRST_MODEL_BACKOFF_MS: u64 = 1_000;
 
 /// What this process remembers of a call from before its store was reopened.
 #[derive(Debug, Clone, PartialEq)]
@@ -62,9 +63,18 @@ impl Step<'_> {
                 _ => continue,
             };
             let Some(remote) = self.rebuild(position) else { continue };
-            let flight = Flight::new(remote, in_doubt);
+            let (failures, not_before) =
+                self.live.journal.open[&position].deferred.unwrap_or_default();
+            let flight = Flight { failures, ..Flight::new(remote, in_doubt) };
+            // A wait that a provider asked for outlasts a restart.
+            let leg = match u64::try_from(not_before - self.now.wall) {
+                Ok(wait_ms @ 1..) if failures > 0 => {
+                    Leg::Resting { until: self.now.uptime + wait_ms }
+                }
+                _ => Leg::Ready,
+            };
             match (fate(self.call_id(position)), flight.remote.class) {
-                _ if !in_doubt => self.live.flights.put(position, flight, Leg::Ready),
+                _ if !in_doubt => self.live.flights.put(position, flight, leg),
                 (Some(fate @ (Fate::Flying | Fate::Replied(_))), class) => {
                     // A mutation is only ever tried again when it has never left.
                     let in_doubt = class != Class::Mutation;
@@ -82,7 +92,7 @@ impl Step<'_> {
                     let reason = "basal stopped before the answer was recorded";
                     self.give_up(position, flight.remote.reject_unknown, reason);
                 }
-                _ => self.live.flights.put(position, flight, Leg::Ready),
+                _ => self.live.flights.put(position, flight, leg),
             }
         }
     }
@@ -94,6 +104,8 @@ impl Step<'_> {
         }
         let Some((mut flight, _)) = self.live.flights.take(position) else { return };
         let class = flight.remote.class;
+        let reply =
+            if flight.remote.request.spends() { self.account(position, reply) } else { reply };
         let may_retry = flight.failures < flight.remote.retries;
         match reply {
             Reply::Done(outcome) => self.settle(position, outcome),
@@ -236,8 +248,15 @@ impl Step<'_> {
     }
 
     fn dispatch(&mut self, position: Position, flight: Flight) {
+        let request = match &flight.remote.request {
+            Request::Model(_) => match self.reserve(position) {
+                Ok(call) => Request::Model(Some(call)),
+                Err(refusal) => return self.settle(position, Err(refusal)),
+            },
+            request => request.clone(),
+        };
         let dispatch = Dispatch {
-            request: flight.remote.request.clone(),
+            request,
             class: flight.remote.class,
             key: self.id.key(position),
             staged: self.live.journal.open[&position].phase == Phase::Staged,
@@ -253,7 +272,12 @@ impl Step<'_> {
     }
 
     fn rest(&mut self, position: Position, mut flight: Flight, wait_ms: Option<u64>) {
-        let wait_ms = wait_ms.unwrap_or(FIRST_BACKOFF_MS << flight.failures.min(8));
+        let spends = flight.remote.request.spends();
+        let first_ms = if spends { FIRST_MODEL_BACKOFF_MS } else { FIRST_BACKOFF_MS };
+        let wait_ms = wait_ms.unwrap_or(first_ms << flight.failures.min(8));
+        if spends {
+            self.record(Record::Deferred { position, until: self.after(wait_ms) });
+        }
         flight.failures += 1;
         self.live.flights.put(position, flight, Leg::Resting { until: self.now.uptime + wait_ms });
     }

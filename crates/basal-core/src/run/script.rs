@@ -264,7 +264,8 @@ impl Step<'_> {
         if self.live.journal.bytes > MAX_JOURNAL_BYTES {
             return self.exhaust("the run's calls and results passed 256 MiB in all".into());
         }
-        match self.authorize(&call) {
+        match self.authorize(&call).and_then(|it| self.live.journal.talks.check(&call).map(|()| it))
+        {
             Ok(Action::Local(local)) => self.issue_local(call, local),
             Ok(Action::Remote(remote)) => self.issue_or_ask(call, remote),
             Err(refusal) => self.refuse(call, refusal),

@@ -10,10 +10,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use basal_core::Failure;
 use basal_core::calls::{Class, Dispatch, OpCall, Reply};
-use basal_core::manifest::{Tool, Toolbox};
+use basal_core::manifest::{Tool, ToolInfo, Toolbox};
 use basal_core::text::{excerpt, nearest};
+use basal_core::{Failure, Outcome};
 use tokio::time::{Instant, timeout_at};
 
 pub use connect::Transport;
@@ -40,6 +40,17 @@ impl Modules {
     pub async fn catalog(&self, name: &str) -> Result<Vec<Tool>, Failure> {
         let session = self.module(name)?.session(true).await?;
         Ok(session.tools.values().map(|offer| offer.info.tool.clone()).collect())
+    }
+
+    pub async fn describe(&self, tools: &[Tool]) -> Outcome {
+        let mut described = Vec::new();
+        for tool in tools {
+            let session = self.module(&tool.module)?.session(false).await?;
+            let gone = || Failure::new("not_found", format!("{} is gone", excerpt(&tool.name())));
+            let info = &session.tools.get(&tool.op).ok_or_else(gone)?.info;
+            described.push(ToolInfo { output_schema: None, ..ToolInfo::clone(info) });
+        }
+        crate::result(&described)
     }
 
     /// Every module's ops. One that is broken or slow is a warning, and holds up the rest only once.

@@ -138,6 +138,9 @@ pub fn timeline(run: &RunView) -> String {
             What::NotApplied { position } => {
                 format!("#{position} never arrived, says the operator")
             }
+            What::Deferred { position, until } => {
+                format!("#{position} waits until {}", time(*until))
+            }
             What::Logged { level, line } => {
                 let line = run.logs.as_ref().and_then(|logs| logs.get(*line));
                 let level = if *level == NoteKind::Info { "log".into() } else { word(level) };

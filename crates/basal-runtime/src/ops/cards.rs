@@ -45,7 +45,8 @@ fn view(desk: &mut Desk, Card { id, flow, raised_at, subject }: Card) -> Result<
             let install = desk.store.install(install)?;
             let script = desk.store.code(&install.code_hash)?.script;
             let card = Approval::new(&install.grants, &script, &install.code_hash);
-            let card = approval.insert(card.replacing(&row.epochs, &install.grants.manifest));
+            let card =
+                approval.insert(card.replacing(&row, &install.grants.manifest, desk.now.wall));
             let title = format!("Approve version {} of {}?", card.version, row.id);
             (CardKind::Approval, title, words(&["approve", "reject"]), None)
         }

@@ -139,7 +139,12 @@ fn find(
         return Err(no_such_flow(flow_id));
     }
     let code = desk.store.code(&install.code_hash)?;
-    Ok(Candidate { code, grants: install.grants, owner: row.owner })
+    Ok(Candidate {
+        code,
+        grants: install.grants,
+        owner: row.owner,
+        models: desk.core.models.clone(),
+    })
 }
 
 type Triggers = Vec<(i64, Json)>;

@@ -6,7 +6,8 @@ use basal_core::calls::Grants;
 use basal_core::card::{Approval, Warning};
 use basal_core::manifest::{Binding, Manifest, Tool, is_agent_name};
 use basal_core::{
-    Code, Failure, Flow, Install, InstallState, Json, Subject, Submission, code_hash,
+    Code, Failure, Flow, FlowRow, Install, InstallState, Json, Subject, Submission, code_hash,
+    model,
 };
 use serde::{Deserialize, Serialize};
 
@@ -127,15 +128,18 @@ fn submit(desk: &mut Desk, request: Request) -> Result<Submitted, Failure> {
         (manifest.version, text) = (version, Manifest::with_version(&text, version));
     }
     let (flow_id, version) = (manifest.id.clone(), manifest.version);
-    let (earlier, epochs, owner) = match desk.core.flow(&flow_id) {
-        Ok(Flow { row, .. }) => {
-            (desk.store.installs(row.number, version)?, row.epochs.clone(), row.owner.clone())
-        }
-        Err(_) => (Vec::new(), BTreeSet::new(), author.clone()),
+    let (earlier, row) = match desk.core.flow(&flow_id) {
+        Ok(Flow { row, .. }) => (desk.store.installs(row.number, version)?, row.clone()),
+        Err(_) => (Vec::new(), FlowRow { owner: author.clone(), ..FlowRow::default() }),
     };
+    manifest.llm.iter().try_for_each(|grant| model::route(&desk.core.models, grant).map(drop))?;
     let grants = Grants { manifest, binding };
     let code_hash = code_hash(&script, &text);
-    let card = Approval::new(&grants, &script, &code_hash).replacing(&epochs, &grants.manifest);
+    let card = Approval::new(&grants, &script, &code_hash).replacing(
+        &row,
+        &grants.manifest,
+        desk.now.wall,
+    );
     let manifest = bumped.map(|_| text.clone());
     let code = Code { hash: code_hash.clone(), script, manifest: text };
     let lacks_trace = dry_run.is_none() && !params.skip_dry_run;
@@ -144,7 +148,12 @@ fn submit(desk: &mut Desk, request: Request) -> Result<Submitted, Failure> {
     if lacks_trace && desk.core.would_raise_card(&submission)? {
         let Submission { code, grants, .. } = submission;
         return Ok(Submitted::NeedsTrace(
-            Box::new(Candidate { code, grants, owner }),
+            Box::new(Candidate {
+                code,
+                grants,
+                owner: row.owner,
+                models: desk.core.models.clone(),
+            }),
             desk.now.wall,
         ));
     }

@@ -1,5 +1,6 @@
 //! Running basal: its health, its outbox, and copies of its store.
 
+use basal_core::model::usd;
 use basal_core::{Announcement, Change, Failure, RunState, Topic};
 use serde::{Deserialize, Serialize};
 
@@ -7,6 +8,7 @@ use super::flows::FlowState;
 use super::{Asker, NoParams};
 use crate::Mode;
 use crate::channels::FailingChannel;
+use crate::views::SpentView;
 use crate::workers::WorkersHealth;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -30,9 +32,19 @@ pub struct FlowHealth {
     pub waiting: usize,
     pub needs_reconcile: usize,
     pub needs_approval: usize,
+    /// For a flow that may ask a model: what counts against its budgets now, and those budgets.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub budgets: Option<Budgets>,
     /// The tools that this agent's programs may always call.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub allowed: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Budgets {
+    pub spent: SpentView,
+    pub tokens: u64,
+    pub usd: Option<f64>,
 }
 
 pub(super) async fn health(asker: Asker, _: NoParams) -> Result<Health, Failure> {
@@ -44,7 +56,13 @@ pub(super) async fn health(asker: Asker, _: NoParams) -> Result<Health, Failure>
             let flows = core.flows().map(|flow| {
                 let count =
                     |state| flow.runs().filter(|run| core.state(*run) == Some(state)).count();
+                let grant = flow.approved.as_ref().and_then(|it| it.grants.manifest.llm);
                 FlowHealth {
+                    budgets: grant.map(|grant| Budgets {
+                        spent: flow.row.spent.at(desk.now.wall).into(),
+                        tokens: grant.tokens,
+                        usd: grant.cost.map(|cost| usd(cost.nano_usd)),
+                    }),
                     flow_id: flow.row.id.clone(),
                     state: FlowState::of(flow),
                     failures_in_a_row: flow.row.failures,

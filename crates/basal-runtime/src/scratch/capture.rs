@@ -1,7 +1,7 @@
 //! The host of a dry run.
 
 use basal_core::Failure;
-use basal_core::calls::{Class, Dispatch, Reply, Request};
+use basal_core::calls::{Dispatch, Reply, Request};
 use basal_core::manifest::Toolbox;
 
 use crate::Handle;
@@ -25,11 +25,8 @@ struct Capture {
 }
 
 fn is_free_query(dispatch: &Dispatch) -> bool {
-    let is_free = match &dispatch.request {
-        Request::Fetch(fetch) => fetch.secret.is_none(),
-        Request::Fs(_) | Request::Git(_) | Request::Op(_) => true,
-    };
-    is_free && dispatch.class == Class::Query
+    let has_secret = matches!(&dispatch.request, Request::Fetch(it) if it.secret.is_some());
+    dispatch.is_free() && !has_secret
 }
 
 fn captured() -> Failure {

@@ -12,6 +12,7 @@ use std::collections::VecDeque;
 use std::task::{Context, Poll};
 
 use basal_core::calls::Grants;
+use basal_core::model::Route;
 use basal_core::{Code, Failure, Json};
 
 use crate::Handle;
@@ -32,6 +33,7 @@ pub(crate) struct Candidate {
     pub code: Code,
     pub grants: Grants,
     pub owner: Option<String>,
+    pub models: Vec<Route>,
 }
 
 /// Makes a trial's host, which answers to the handle. It is shown the real one.

@@ -12,7 +12,7 @@ use super::trace::{Trace, TracedRun};
 use super::{Bounds, Candidate, Trial};
 use crate::seams::{Clock, Host, Processes, Seams};
 use crate::views::RunView;
-use crate::{Driver, Mode, channel};
+use crate::{Driver, Mode, Settings, channel};
 
 const MAX_STORE_MIB: u32 = 64;
 
@@ -38,8 +38,12 @@ impl Stage {
         processes: &dyn Processes,
         real: &dyn Host,
     ) -> Result<Stage, Failure> {
-        let Trial { candidate: Candidate { code, mut grants, owner }, triggers, host, bounds } =
-            trial;
+        let Trial {
+            candidate: Candidate { code, mut grants, owner, models },
+            triggers,
+            host,
+            bounds,
+        } = trial;
         let clock = SkippingClock::new(triggers.first().map_or(0, |(at, _)| *at), &code.hash);
         let (handle, inputs) = channel();
         let seams = Seams {
@@ -48,7 +52,7 @@ impl Stage {
             processes: processes.apart(&handle),
             host: host(&handle, real),
         };
-        let mut driver = Driver::open(seams, inputs, Mode::OnDemand)?;
+        let mut driver = Driver::open(seams, inputs, Settings { models, ..Mode::OnDemand.into() })?;
 
         grants.manifest.trigger = Trigger::Manual;
         let limits = &mut grants.manifest.limits;

@@ -1,7 +1,7 @@
 // A flow is the body of a function, which neither ESLint nor tsc can read. This copies each
 // example into wrapped/ as a whole function, on the same line numbers.
 
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 
 rmSync("wrapped", { recursive: true, force: true });
 mkdirSync("wrapped");
@@ -9,3 +9,6 @@ for (const name of readdirSync(".").filter((name) => existsSync(`${name}/flow.js
   const body = readFileSync(`${name}/flow.js`, "utf8");
   writeFileSync(`wrapped/${name}.js`, `export default async function flow() { ${body}\n}\n`);
 }
+
+// The worker's own script runs among the same globals, so it is checked here too.
+copyFileSync("../../crates/basal-worker/src/globals/models.js", "wrapped/worker-models.js");

@@ -32,6 +32,8 @@ pub struct Bridge<'js> {
     pub shifts: OnceCell<Shifts>,
     /// Set if the script is a program.
     pub toolbox: OnceCell<Rc<Names>>,
+    /// What `models.js` gives, once the script has spoken to a model.
+    pub models: OnceCell<Object<'js>>,
     /// Set when a callback fails where no promise of the script's can tell.
     pub failure: OnceCell<Failure>,
     /// The time of the last delivery, in Unix milliseconds.
@@ -100,6 +102,7 @@ impl<'js> Bridge<'js> {
             script: OnceCell::new(),
             shifts: OnceCell::new(),
             toolbox: OnceCell::new(),
+            models: OnceCell::new(),
             failure: OnceCell::new(),
             now: Cell::default(),
             random: RefCell::default(),

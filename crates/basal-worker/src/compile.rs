@@ -3,7 +3,7 @@
 //! Only the realm made here has a compiler, and no script runs in it. So `eval` and the
 //! constructor behind each kind of function have nothing to call.
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 
 use basal_proto::TYPESCRIPT_FILE;
 use rquickjs::context::intrinsic::{Eval, RegExpCompiler};
@@ -61,6 +61,14 @@ impl Compiler {
     pub fn program(&self, source: &str) -> Result<Script, Failure> {
         let body = source::program(source)?;
         Ok(Script { code: self.within(PROGRAM_FILE, METHOD, &body)?, shifts: body.shifts })
+    }
+
+    /// A script of the worker's own. Running it gives its last value.
+    pub fn embedded(&self, file: &CStr, source: &str) -> Result<Bytecode, Failure> {
+        self.0.with(|ctx| {
+            ffi::anchor_stack(&ctx);
+            Bytecode::compile(&ctx, file, 1, source).map_err(|it| failure::caught(&ctx, it).into())
+        })
     }
 
     fn within(

@@ -6,7 +6,7 @@ use basal_proto::Rejection;
 use rquickjs::{Ctx, Exception, Object, Result, Value};
 
 use crate::bridge::Bridge;
-use crate::globals::inspect;
+use crate::globals::{inspect, models};
 use crate::{json, native};
 
 const MAX_MESSAGE_BYTES: usize = 16 << 10;
@@ -113,7 +113,11 @@ impl Place {
         let (column, line) = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
         // QuickJS gives a place in the text of JSON this name, ahead of the place in the script.
         let file = parts.next().filter(|file| *file != "<input>" && file.len() < 1024)?;
-        Some(Self { file: file.into(), line, column })
+        (file.as_bytes() != models::FILE.to_bytes()).then(|| Self {
+            file: file.into(),
+            line,
+            column,
+        })
     }
 }
 
@@ -135,6 +139,17 @@ pub struct CallSite<'js>(Object<'js>);
 impl<'js> CallSite<'js> {
     pub fn here(ctx: &Ctx<'js>) -> Result<Self> {
         Ok(Self(Exception::from_message(ctx.clone(), "")?.into_object()))
+    }
+
+    /// Where the script was when it had this `stack`.
+    pub fn at(ctx: &Ctx<'js>, stack: &str) -> Result<Self> {
+        let site = Self::here(ctx)?;
+        native::define_hidden(&site.0, "stack", stack)?;
+        Ok(site)
+    }
+
+    pub fn stack(&self) -> Result<String> {
+        native::text(&self.0.get("stack")?)
     }
 
     pub fn into_host_error(self, rejection: &Rejection) -> Result<Value<'js>> {

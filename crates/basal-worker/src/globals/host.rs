@@ -5,7 +5,8 @@ use std::rc::Rc;
 use basal_proto::{Function as ApiFunction, MAX_VALUE_BYTES, Rejection};
 use rquickjs::{Coerced, Ctx, Object, Promise, Result};
 
-use crate::bridge::{OpenCall, Waiter};
+use super::models;
+use crate::bridge::{Bridge, OpenCall, Waiter};
 use crate::failure::CallSite;
 use crate::json::{self, Refusal};
 use crate::native::{self, Invocation};
@@ -15,7 +16,7 @@ pub const SET_TIMEOUT: &str = "setTimeout";
 const OPS_CALL: &str = "ops.call";
 pub const MAX_NAME_BYTES: usize = 1024;
 
-type Encoded<T> = std::result::Result<T, Refusal>;
+pub type Encoded<T> = std::result::Result<T, Refusal>;
 
 pub fn install(ctx: &Ctx, api: &[Rc<ApiFunction>]) -> Result<()> {
     for function in api {
@@ -26,6 +27,10 @@ pub fn install(ctx: &Ctx, api: &[Rc<ApiFunction>]) -> Result<()> {
                 native::function(ctx, set_timeout)
             }
             OPS_CALL => native::function(ctx, call_op),
+            path if models::NAMES.contains(&path) => {
+                let function = function.clone();
+                native::function(ctx, move |call| models::converse(call, &function))
+            }
             _ => {
                 let function = function.clone();
                 native::function(ctx, move |call| {
@@ -50,7 +55,7 @@ fn holder_of<'js, 'a>(ctx: &Ctx<'js>, mut path: &'a str) -> Result<(Object<'js>,
     Ok((holder, path))
 }
 
-fn named_arguments(call: &Invocation, params: &[String]) -> Encoded<String> {
+pub fn named_arguments(call: &Invocation, params: &[String]) -> Encoded<String> {
     let mut object = String::from("{");
     for (index, name) in params.iter().enumerate() {
         let Some(value) = call.given(index) else { continue };
@@ -76,27 +81,36 @@ fn call_op<'js>(call: &Invocation<'_, 'js>) -> Result<Promise<'js>> {
     issue(call, &format!("{module}/{op}"), args)
 }
 
-/// Arguments that cannot cross reject here, and take no position.
 pub fn issue<'js>(
     call: &Invocation<'_, 'js>,
     op: &str,
     args: Encoded<String>,
 ) -> Result<Promise<'js>> {
-    let (promise, resolve, reject) = call.ctx().promise()?;
-    let site = CallSite::here(call.ctx())?;
-    match args {
+    Ok(issue_from(call.ctx(), CallSite::here(call.ctx())?, op, args)?.1)
+}
+
+/// Arguments that cannot cross reject here, and take no position.
+pub fn issue_from<'js>(
+    ctx: &Ctx<'js>,
+    site: CallSite<'js>,
+    op: &str,
+    args: Encoded<String>,
+) -> Result<(Option<u32>, Promise<'js>)> {
+    let (promise, resolve, reject) = ctx.promise()?;
+    let position = match args {
         Ok(args) => {
             let waiter = Waiter::Promise { resolve, reject };
-            call.bridge().issue(op, &args, OpenCall { site, waiter });
+            Some(Bridge::of(ctx).issue(op, &args, OpenCall { site, waiter }))
         }
         Err(refusal) => {
             let message = &refusal.message(&format!("the arguments of {op}"));
             let rejection =
                 Rejection { code: refusal.code("invalid_arguments"), message, data: None };
             reject.call::<_, ()>((site.into_host_error(&rejection)?,))?;
+            None
         }
-    }
-    Ok(promise)
+    };
+    Ok((position, promise))
 }
 
 /// A timer's id is its position plus one, so that every id is truthy.

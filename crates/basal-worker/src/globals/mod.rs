@@ -4,6 +4,7 @@ mod console;
 mod determinism;
 mod host;
 pub mod inspect;
+pub mod models;
 mod time;
 pub mod tools;
 mod wait_for;

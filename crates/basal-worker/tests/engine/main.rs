@@ -5,6 +5,7 @@ mod calls;
 mod determinism;
 mod errors;
 mod globals;
+mod models;
 mod parent;
 mod programs;
 mod tools;

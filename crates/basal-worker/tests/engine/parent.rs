@@ -83,7 +83,10 @@ impl Parent {
     }
 
     pub fn with(code: ToWorker) -> Self {
-        let api: [(&str, &[&str]); 6] = [
+        let api: [(&str, &[&str]); 9] = [
+            ("llm", &["request"]),
+            ("classify", &["text", "labels"]),
+            ("runAgent", &["request"]),
             ("sleep", &["duration"]),
             ("kv.get", &["key"]),
             ("kv.set", &["key", "value", "options"]),

@@ -1,4 +1,4 @@
-//! Host adapters: files, git, the network and MCP servers.
+//! Host adapters: files, git, the network, models and MCP servers.
 //!
 //! The core has already checked each request against the manifest. What is left to check here is
 //! what only the world can tell: where a link leads, and which address a name has.
@@ -8,6 +8,7 @@ mod fs;
 mod git;
 mod git_dir;
 mod mcp;
+mod models;
 mod net;
 mod paths;
 mod schema;
@@ -22,6 +23,7 @@ use basal_core::{Failure, Json, Outcome, duration};
 use serde::Serialize;
 
 pub use mcp::{ModuleConfig, Modules, Transport};
+pub use models::{Api, Key, ModelConfig, Models, OutputField};
 pub use net::{Network, SystemNetwork};
 pub use paths::resolve_root;
 pub use secrets::{Placement, Secret, Secrets};
@@ -34,11 +36,13 @@ pub struct Protected {
     pub listeners: Vec<SocketAddr>,
 }
 
-/// Performs `fs.*`, `git.*`, `net.fetch` and `ops.call`. It makes one try; retrying is for the core.
+/// Performs `fs.*`, `git.*`, `net.fetch`, `ops.call` and model calls. It makes one try; retrying
+/// is for the core.
 pub struct Builtins<N = SystemNetwork> {
     guard: Arc<paths::Guard>,
     files: fs::Files,
     pub modules: Modules,
+    pub models: Models,
     client: net::Client<N>,
 }
 
@@ -56,6 +60,7 @@ impl<N: Network> Builtins<N> {
             files: fs::Files::new(guard.clone(), failed_writes),
             client: net::Client::new(network, protected.listeners),
             modules: Modules::default(),
+            models: Models::default(),
             guard,
         }
     }
@@ -76,8 +81,8 @@ impl<N: Network> Builtins<N> {
             }
             Request::Op(call) => self.modules.perform(call, &dispatch).await,
             Request::Describe(tools) => Reply::Done(self.modules.describe(tools).await),
-            Request::Model(_) => {
-                Reply::Done(Err(Failure::new("model_unavailable", "no model is configured")))
+            Request::Model(call) => {
+                Box::pin(self.models.perform(&self.client, call.as_deref(), &dispatch)).await
             }
             Request::Fetch(request) => Box::pin(self.client.perform(request, &dispatch)).await,
         }

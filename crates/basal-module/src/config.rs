@@ -18,7 +18,7 @@ use url::Url;
 use crate::home::{CONFIG, Home};
 use crate::io_failure;
 
-const UNSUPPORTED: &[&str] = &["models", "events", "packs"];
+const UNSUPPORTED: &[&str] = &["events", "packs"];
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -33,6 +33,8 @@ pub struct Config {
     pub agents: BTreeMap<Name, Agent>,
     pub modules: BTreeMap<Name, crate::modules::Module>,
     pub mcp_config: Option<String>,
+    /// In the order of preference.
+    pub models: Vec<crate::models::Model>,
 }
 
 /// Safe in a path, a URL and a file's name.
@@ -281,13 +283,20 @@ impl Config {
             return Err((Some(key.span()), message));
         }
         let config: Config = toml::from_str(text).map_err(located)?;
+        let entry = |list: &str, index: usize| {
+            Some(root.get(list)?.get_ref().as_array()?.get(index)?.span())
+        };
         // A channel is known by its target, and has one place in the outbox.
         for (index, notify) in config.notify.iter().enumerate() {
             if config.notify[..index].iter().any(|earlier| earlier.target == notify.target) {
-                let entries = root.get("notify").and_then(|notify| notify.get_ref().as_array());
-                let span = entries.and_then(|entries| entries.get(index)).map(|it| it.span());
+                let span = entry("notify", index);
                 return Err((span, "an earlier `notify` has the same target; join them".into()));
             }
+        }
+        let mut names = BTreeSet::new();
+        if let Some(index) = config.models.iter().position(|it| !names.insert(&it.0.route.name)) {
+            let message = "an earlier entry has the same `model` at the same host; keep one";
+            return Err((entry("models", index), message.into()));
         }
         Ok(config)
     }

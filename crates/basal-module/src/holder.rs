@@ -74,8 +74,8 @@ fn open(
     let seams = real::seams(&handle, disk, home.path(), config, listeners);
     let node = config.node.clone().map(|name| name.0);
     let rules = config.rules();
-    let settings =
-        Settings { mode, node, keep_runs_ms: config.retention.ms, rules, models: Vec::new() };
+    let models = config.models.iter().map(|model| model.0.route.clone()).collect();
+    let settings = Settings { mode, node, keep_runs_ms: config.retention.ms, rules, models };
     let driver = Driver::open(seams.map_err(io_failure("start"))?, inputs, settings)?;
     Ok((handle, driver))
 }

@@ -8,6 +8,7 @@ mod holder;
 mod home;
 mod http;
 mod mcp;
+mod models;
 mod modules;
 mod notify;
 mod private;

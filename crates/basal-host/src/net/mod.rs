@@ -5,6 +5,7 @@ mod connect;
 mod credential;
 mod network;
 mod pool;
+mod post;
 mod response;
 
 use std::error::Error;
@@ -17,12 +18,15 @@ use basal_core::manifest::NetGrant;
 use http_body_util::Full;
 use hyper::body::{Bytes, Incoming};
 use hyper::header::{ACCEPT, CONNECTION, CONTENT_LENGTH, HOST, HeaderValue, USER_AGENT};
+use hyper::http::response::Parts;
 use hyper::{Request, Response};
 use tokio::time::{Instant, timeout_at};
 use url::{Position, Url};
 
 pub(crate) use connect::crypto;
 pub use network::{Network, SystemNetwork};
+pub(crate) use post::Post;
+pub(crate) use response::retry_after_ms;
 
 use crate::{Secrets, timed_out};
 use connect::Connector;
@@ -36,7 +40,7 @@ const MAX_REDIRECTS: usize = 10;
 const PORTABLE_HEADERS: [&str; 4] = ["accept", "accept-language", "range", "user-agent"];
 
 /// Why a request got no response.
-enum Fault {
+pub(crate) enum Fault {
     /// Not sent, and another try would end the same way.
     Refused(Failure),
     Unsent(Failure),
@@ -117,25 +121,36 @@ impl<N: Network> Client<N> {
             has_secret: fetch.secret.is_some(),
         };
         for _ in 0..=MAX_REDIRECTS {
-            let (mut connection, response) = self.send(&hop).await?;
+            let (connection, response) = self.send(&hop).await?;
             let (head, body) = response.into_parts();
             if let Some(location) = response::redirect(&head).filter(|_| hop.is_read()) {
                 hop.follow(&location).map_err(Fault::Refused)?;
                 continue;
             }
-            let body = timeout_at(hop.deadline, response::text(body, &hop.grant.origin)).await;
-            let body = body.unwrap_or_else(|_| Err(hop.timed_out()));
-            if body.is_ok() {
-                let promise = head.headers.get(CONNECTION).map(HeaderValue::as_bytes);
-                connection.proven |=
-                    promise.is_some_and(|it| it.eq_ignore_ascii_case(b"keep-alive"));
-                self.pool.put(connection);
-            }
+            let body = self.read(&hop, connection, &head, body).await;
             let reply = if hop.is_read() { response::to_read } else { response::to_write };
             return Ok(reply(&head, body, &credential.echoes));
         }
         let message = format!("{} redirects over {MAX_REDIRECTS} times", hop.grant.origin);
         Err(Fault::Refused(Failure::new("net_failed", message)))
+    }
+
+    /// Keeps the connection, if all of the body came.
+    async fn read(
+        &self,
+        hop: &Hop<'_>,
+        mut connection: Connection,
+        head: &Parts,
+        body: Incoming,
+    ) -> Result<String, Failure> {
+        let body = timeout_at(hop.deadline, response::text(body, &hop.grant.origin)).await;
+        let body = body.unwrap_or_else(|_| Err(hop.timed_out()));
+        if body.is_ok() {
+            let promise = head.headers.get(CONNECTION).map(HeaderValue::as_bytes);
+            connection.proven |= promise.is_some_and(|it| it.eq_ignore_ascii_case(b"keep-alive"));
+            self.pool.put(connection);
+        }
+        body
     }
 
     async fn send(&self, hop: &Hop<'_>) -> Result<(Connection, Response<Incoming>), Fault> {

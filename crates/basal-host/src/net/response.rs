@@ -72,7 +72,7 @@ fn fetched(head: &Parts, body: Result<String, String>, echoes: &Echoes) -> Outco
 }
 
 /// `Retry-After` is a number of seconds, or a date.
-fn retry_after_ms(head: &Parts) -> Option<u64> {
+pub(crate) fn retry_after_ms(head: &Parts) -> Option<u64> {
     let value = head.headers.get(RETRY_AFTER)?.to_str().ok()?;
     if let Ok(seconds) = value.parse::<u32>() {
         return Some(u64::from(seconds) * 1_000);

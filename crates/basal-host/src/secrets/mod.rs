@@ -128,16 +128,19 @@ impl Secret {
         Ok(url)
     }
 
+    pub(crate) fn header_telltales(&self) -> Vec<String> {
+        let mut all = vec![self.value.clone()];
+        // As in `Basic dXNlcg==`.
+        let last = self.value.rsplit_once(' ').map(|(_, last)| last.to_owned());
+        all.extend(last.filter(|last| last.len() >= MIN_PART_BYTES));
+        all
+    }
+
     /// The value, and each part of it that a server might repeat alone.
     pub(crate) fn telltales(&self, grant: &SecretGrant) -> Vec<String> {
         let mut all = vec![self.value.clone()];
         let url = Url::parse(&self.value).ok().filter(|_| self.placement == Placement::Url);
-        let Some(url) = url else {
-            // As in `Basic dXNlcg==`.
-            let last = self.value.rsplit_once(' ').map(|(_, last)| last.to_owned());
-            all.extend(last.filter(|last| last.len() >= MIN_PART_BYTES));
-            return all;
-        };
+        let Some(url) = url else { return self.header_telltales() };
         let path = grant.below(&url).unwrap_or(url.path()).trim_matches('/');
         let wholes = [path, url.query().unwrap_or_default()].map(str::to_owned);
         all.extend(wholes.into_iter().filter(|whole| whole.len() >= MIN_BYTES));

@@ -15,6 +15,7 @@ use super::{Exit, Report, show};
 use crate::client::Client;
 use crate::config::{Config, Target};
 use crate::home::Home;
+use crate::models::Model;
 
 const MIN_FREE_MIB: u64 = 100;
 
@@ -95,6 +96,9 @@ fn config(checks: &mut Checks, home: &Home, config: &Config) {
     let secrets = Secrets::of_home(home.path());
     for failure in config.secrets().filter_map(|name| secrets.get(name).err()) {
         checks.add("secret", Status::Failed, failure);
+    }
+    for Model(model) in &config.models {
+        checks.settle("model", model.load_key(Some(&secrets)).map(|_| model.route.name.clone()));
     }
     let notifiers = config.notify.iter().filter_map(|notify| match &notify.target {
         Target::Command(program) => Some(program),

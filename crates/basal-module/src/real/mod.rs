@@ -11,7 +11,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
-use basal_host::{Builtins, Modules, Protected, Secrets};
+use basal_host::{Builtins, Models, Modules, Protected, Secrets};
 use basal_runtime::Handle;
 use basal_runtime::seams::{Disk, Seams};
 pub use clock::{SystemClock, random_hex};
@@ -31,6 +31,7 @@ pub(crate) fn seams(
 ) -> io::Result<Seams> {
     let mut builtins = builtins(home, config, listeners)?;
     builtins.modules = Modules::new(modules::all(config, home));
+    builtins.models = Models::new(config.models.iter().map(|model| model.0.clone()));
     let seams = Seams {
         clock: Box::new(SystemClock::new(handle)?),
         disk,

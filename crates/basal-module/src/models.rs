@@ -2,14 +2,19 @@
 
 use basal_core::model::{Price, Route, nano_usd};
 use basal_host::{Api, Key, ModelConfig, OutputField};
-use serde::Deserialize;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
 use url::{Position, Url};
 
 use crate::config::Name;
 
 #[derive(Debug, Deserialize)]
-#[serde(try_from = "Fields")]
-pub struct Model(pub ModelConfig);
+pub struct Model(#[serde(deserialize_with = "entry")] pub ModelConfig);
+
+/// With `try_from`, a mistake in any entry would be given the line of the first.
+fn entry<'de, D: Deserializer<'de>>(entry: D) -> Result<ModelConfig, D::Error> {
+    Fields::deserialize(entry)?.check().map_err(D::Error::custom)
+}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -34,32 +39,28 @@ struct Prices {
     output: Dollars,
 }
 
-impl TryFrom<Fields> for Model {
-    type Error = &'static str;
-
-    fn try_from(fields: Fields) -> Result<Model, Self::Error> {
-        let Fields { api, url: Base(url), model, max_output_field, .. } = fields;
+impl Fields {
+    fn check(self) -> Result<ModelConfig, &'static str> {
+        let Fields { api, url: Base(url), model, max_output_field, .. } = self;
         if model.trim().is_empty() || model.contains(char::is_control) {
             return Err("`model` is the provider's name for the model");
         }
         if api == Api::Anthropic && max_output_field.is_some() {
             return Err(r#"only `api = "openai"` takes `max_output_field`"#);
         }
-        let key = match (fields.key_env, fields.key_secret) {
+        let key = match (self.key_env, self.key_secret) {
             (Some(_), Some(_)) => return Err("give only one of `key_env` and `key_secret`"),
             (env, secret) => env.map(|it| Key::Env(it.0)).or(secret.map(|it| Key::Secret(it.0))),
         };
         let route = Route {
             // Journals keep it, so it leaves out the path and the query, which may hold a credential.
             name: format!("{model}@{}", &url[Position::BeforeHost..Position::AfterPort]),
-            iq: fields.iq.0,
-            eq: fields.eq.0,
-            price: fields
-                .usd_per_million
-                .map(|it| Price { input: it.input.0, output: it.output.0 }),
+            iq: self.iq.0,
+            eq: self.eq.0,
+            price: self.usd_per_million.map(|it| Price { input: it.input.0, output: it.output.0 }),
         };
-        let structured_output = fields.structured_output.unwrap_or(true);
-        Ok(Model(ModelConfig { route, api, url, model, key, structured_output, max_output_field }))
+        let structured_output = self.structured_output.unwrap_or(true);
+        Ok(ModelConfig { route, api, url, model, key, structured_output, max_output_field })
     }
 }
 

@@ -7,7 +7,7 @@ mod refusal;
 mod structured;
 
 use basal_core::calls::{Dispatch, Reply};
-use basal_core::model::{Answer, ModelCall, Route, Stop, ToolCall};
+use basal_core::model::{Answer, ModelCall, Route, ToolCall};
 use basal_core::{Failure, Json};
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -100,10 +100,6 @@ impl Models {
             let message = format!("the model {name} sent something that is no answer: {cause}");
             return Ok(Reply::Unknown(Failure::new("model_failed", message)));
         };
-        // A call in an answer that was cut off may lack some of its arguments.
-        if answer.stop != Stop::End {
-            answer.calls.clear();
-        }
         redact(&mut answer, &echoes);
         if let Some(wanted) = wanted {
             wanted.judge(&mut answer);

@@ -1,6 +1,8 @@
 //! The real API server and the real `net.fetch` client, on turmoil's network: under partitions, delay
 //! and resets, "never left" and "unknown" are told apart.
 
+mod models;
+
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::io;

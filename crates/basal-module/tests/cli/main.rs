@@ -10,6 +10,7 @@ mod dry_run;
 mod examples;
 mod hooks;
 mod mcp;
+mod models;
 mod modules;
 #[path = "../sandbox/old_kernel.rs"]
 mod old_kernel;

@@ -51,7 +51,19 @@ pub struct Flow {
     /// The manifest leaves this method out.
     #[serde(default, skip_serializing_if = "is_default")]
     pub withheld: Option<Method>,
+    /// Without it, no budget for models is ever reached.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub budget: Option<Budget>,
     pub script: Vec<Statement>,
+}
+
+/// Each is a number of tokens. A token costs a millionth of a dollar.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Budget {
+    Tokens(u32),
+    DollarsPerRun(u32),
+    Dollars(u32),
 }
 
 /// Each method is granted as another class of call.
@@ -77,6 +89,12 @@ pub enum Statement {
     Dead(Method),
     /// An op of a module: a query, or a mutation of either policy. None is keyed, so PUT is denied.
     Tool(Method),
+    /// Asks a model.
+    Prompt,
+    /// The same with a schema, which the first answer does not fit.
+    Repair,
+    /// An agent loop, whose model calls each tool at once and then stops.
+    Agent,
     /// A fetch that no manifest grants.
     Forbidden,
     ReadFile,
@@ -140,6 +158,17 @@ const HELPERS: &[(&str, &str)] = &[
   see(site, (await ops.call("tools", op, { url: `tool://tools/${name(site)}`, options })).body);
 }"#,
     ),
+    (
+        "prompt",
+        r#"async (site, schema) => see(site, (await llm({ prompt: name(site), schema })).text)"#,
+    ),
+    (
+        "delegate",
+        r#"async (site) => {
+  const tools = ["GET", "POST", "PATCH"].map((op) => ({ module: "tools", op }));
+  see(site, (await runAgent({ prompt: name(site), tools })).text);
+}"#,
+    ),
     ("count", r#"async (site) => see(site, await kv.set("count", (await kv.get("count")) + 1))"#),
     (
         "claim",
@@ -159,7 +188,7 @@ const HELPERS: &[(&str, &str)] = &[
 
 impl Flow {
     pub fn new(id: &str, script: Vec<Statement>) -> Flow {
-        let (on, concurrency, deadline_s, calls_per_run, withheld) = Default::default();
+        let (on, concurrency, deadline_s, calls_per_run, withheld, budget) = Default::default();
         Flow {
             id: id.into(),
             version: 1,
@@ -168,6 +197,7 @@ impl Flow {
             deadline_s,
             calls_per_run,
             withheld,
+            budget,
             script,
         }
     }
@@ -239,7 +269,21 @@ impl Flow {
         if script.contains("await ask(") {
             manifest["ask"] = json!(true);
         }
-        if script.contains("ops.call") {
+        if script.contains("await llm(") || script.contains("runAgent") {
+            let (mut tokens, mut per_run, mut usd) = (u32::MAX, 1e3, 1e3);
+            match self.budget {
+                Some(Budget::Tokens(most)) => tokens = most,
+                Some(Budget::DollarsPerRun(most)) => per_run = f64::from(most) / 1e6,
+                Some(Budget::Dollars(most)) => usd = f64::from(most) / 1e6,
+                None => {}
+            }
+            let cap = json!({ "tokens": tokens, "window": "365d" });
+            manifest["llm"] =
+                json!({ "iq": 1, "token_cap": cap, "max_output": 2_000, "tools": true });
+            manifest["model_cost_usd"] =
+                json!({ "per_run": per_run, "usd": usd, "window": "365d" });
+        }
+        if script.contains("ops.call") || script.contains("runAgent") {
             let methods = [Method::Get, Method::Post, Method::Patch].into_iter();
             let grants = methods.filter(|it| self.withheld != Some(*it)).map(|method| {
                 let policy = if method == Method::Patch { "reject" } else { "reconcile" };
@@ -283,6 +327,9 @@ impl Writer {
                 self.line(&format!("await send({site}, \"{method}\", \"DEAD\");"));
             }
             Statement::Tool(method) => self.line(&format!("await tool({site}, \"{method}\");")),
+            Statement::Prompt => self.line(&format!("await prompt({site});")),
+            Statement::Repair => self.line(&format!("await prompt({site}, {{}});")),
+            Statement::Agent => self.line(&format!("await delegate({site});")),
             Statement::Forbidden => self.line(&format!("await send({site}, \"DELETE\");")),
             Statement::ReadFile => self.line(&format!("await read({site});")),
             Statement::WriteFile => self.line(&format!("await write({site});")),

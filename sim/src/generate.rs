@@ -12,7 +12,7 @@ use proptest::{bool, option};
 use serde_json::json;
 use strum::VariantArray;
 
-use crate::flow::{AGENT, Flow, Method, Statement};
+use crate::flow::{AGENT, Budget, Flow, Method, Statement};
 use crate::plan::{Action, Injection, Settings, Step, Trigger};
 use crate::witness::Policy;
 use crate::{Fault, Plan, Point, daemon, program};
@@ -27,7 +27,7 @@ pub fn generate(seed: u64) -> Plan {
     let mut runner = TestRunner::new_with_rng(Config::default(), random);
     let by_hand = (
         settings(seed),
-        prop_oneof![11 => swarm(), 4 => aimed(), 3 => program::plan(), 1 => unstructured()],
+        prop_oneof![11 => swarm(statement_kinds()), 3 => swarm(model_kinds()), 4 => aimed(), 3 => program::plan(), 1 => unstructured()],
     )
         .prop_map(|(settings, (flows, steps))| Plan {
             settings,
@@ -66,8 +66,10 @@ fn settings(seed: u64) -> impl Strategy<Value = Settings> {
 }
 
 /// Flows are deployed first, and then triggered among faults.
-fn swarm() -> impl Strategy<Value = (Vec<Flow>, Vec<Step>)> {
-    let features = (statement_kinds(), fault_kinds(), 1..=FLOW_IDS.len(), 1..=6u32, 4..32usize);
+fn swarm(
+    kinds: impl Strategy<Value = Vec<Statement>>,
+) -> impl Strategy<Value = (Vec<Flow>, Vec<Step>)> {
+    let features = (kinds, fault_kinds(), 1..=FLOW_IDS.len(), 1..=6u32, 4..32usize);
     features.prop_flat_map(|(kinds, faults, count, fault_weight, length)| {
         let ids = &FLOW_IDS[..count];
         let fault_weight = if faults.is_empty() { 0 } else { fault_weight };
@@ -205,17 +207,31 @@ pub(crate) fn flows(
     ids: &'static [&str],
     kinds: Vec<Statement>,
 ) -> impl Strategy<Value = Vec<Flow>> + use<> {
+    use Budget::{Dollars, DollarsPerRun, Tokens};
+    let spends = kinds.contains(&Statement::Prompt);
     let limits = (
         option::weighted(0.5, 2..6u32),
         option::weighted(0.15, select(&[1, 2, 40][..])),
         option::weighted(0.05, 1..8u32),
         option::weighted(0.1, select(METHODS)),
+        option::weighted(0.6, (select(&[Tokens, DollarsPerRun, Dollars][..]), 2_000..16_000u32)),
     );
     vec((script(kinds), limits), ids.len() * 2).prop_map(move |drawn| {
         let flows = drawn.into_iter().enumerate().map(|(index, (script, limits))| {
-            let (concurrency, deadline_s, calls_per_run, withheld) = limits;
+            let (concurrency, deadline_s, calls_per_run, withheld, budget) = limits;
+            let budget = budget.filter(|_| spends).map(|(kind, tokens)| kind(tokens));
             let (id, version) = (ids[index / 2].to_owned(), index as u32 % 2 + 1);
-            Flow { id, version, on: None, concurrency, deadline_s, calls_per_run, withheld, script }
+            Flow {
+                id,
+                version,
+                on: None,
+                concurrency,
+                deadline_s,
+                calls_per_run,
+                withheld,
+                budget,
+                script,
+            }
         });
         flows.collect()
     })
@@ -245,6 +261,13 @@ pub(crate) fn statement_kinds() -> impl Strategy<Value = Vec<Statement>> {
     let rare = option::weighted(0.3, select(rare_statements()));
     (subsequence(common_statements(), 2..9), fetches, rare)
         .prop_map(|(common, fetches, rare)| common.into_iter().chain(fetches).chain(rare).collect())
+}
+
+fn model_kinds() -> impl Strategy<Value = Vec<Statement>> {
+    use Statement::*;
+    let wide = Fan(4, vec![Catch(vec![Prompt])]);
+    subsequence(vec![Repair, Agent, Agent, wide, Fetch(Method::Post), Sleep(20_000)], 1..5)
+        .prop_map(|kinds| [vec![Prompt], kinds].concat())
 }
 
 fn script(kinds: Vec<Statement>) -> impl Strategy<Value = Vec<Statement>> {

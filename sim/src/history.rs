@@ -100,6 +100,13 @@ pub enum Observation {
     SentByDryRun {
         request: Request,
     },
+    /// The parent handed one try of a model call to a host.
+    Prompted(Prompt),
+    /// A provider charged for it.
+    Billed {
+        target: String,
+        tokens: u64,
+    },
     /// The parent was given a host's reply.
     Replied {
         target: String,
@@ -187,6 +194,21 @@ impl Request {
     }
 }
 
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct Prompt {
+    /// `FLOW/VERSION/TRIGGER/SITE#TURN`.
+    pub target: String,
+    pub model: String,
+    /// What the model is told of its tools' outcomes.
+    pub results: Vec<String>,
+    /// How many reservations for this call a power cut would leave.
+    pub reservations: u32,
+    /// Whether it would leave an outcome.
+    pub is_answered: bool,
+    /// The wall time that it would leave as the earliest for this try.
+    pub not_before: i64,
+}
+
 /// A run as the ops show it. Lists leave out its trigger and calls.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Run {
@@ -209,6 +231,9 @@ pub struct Run {
     pub ended_at: Option<i64>,
     #[serde(default)]
     pub timeline: Vec<Moment>,
+    /// `{tokens, usd}`, if it has asked a model.
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub spent: Value,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -291,6 +316,8 @@ pub struct Remains {
     pub reconcile_cards: usize,
     /// How many are a script's question, or a program's call.
     pub ask_cards: usize,
+    /// The tokens that count against each flow that has used any.
+    pub spent: Vec<(String, u64)>,
 }
 
 /// A call in the journal that recovery would find: after a kill for a read, and after a power cut

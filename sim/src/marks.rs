@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::history::{Call, DiskOp, File, Frame, Observation, Request, Run, Stop};
+use crate::history::{Call, DiskOp, File, Frame, Observation, Prompt, Request, Run, Stop};
 use crate::oracle::facts::{Class, Facts};
 use crate::{Fault, Point};
 
@@ -214,6 +214,18 @@ pub(crate) const MARKS: &[Mark] = &[
     ("program_still_running", |facts| program(facts, |it| it["status"] == "running")),
     ("program_over_its_limit", |facts| program(facts, |it| it["status"] == "budget_exhausted")),
     ("program_joined_after_its_end", |facts| program(facts, |it| it["warnings"][0].is_string())),
+    ("token_budget_reached", |facts| call(facts, |it| says(it, "llm.token_cap"))),
+    ("run_budget_reached", |facts| call(facts, |it| says(it, "model_cost_usd.per_run"))),
+    ("dollar_budget_reached", |facts| call(facts, |it| says(it, "model_cost_usd.usd"))),
+    ("model_asked_again", |facts| prompted(facts, |it| it.reservations > 1)),
+    ("model_deferred", |facts| prompted(facts, |it| it.not_before > 0)),
+    ("model_hears_of_its_tools", |facts| prompted(facts, |it| !it.results.is_empty())),
+    ("answer_repaired", |facts| {
+        prompted(facts, |it| it.results.is_empty() && it.target.ends_with("#2"))
+    }),
+    ("agents_tool_unknown", |facts| {
+        call(facts, |it| it.state == "unknown" && it.target().is_some_and(|it| it.contains("__")))
+    }),
     ("permit_once", |facts| permit(facts, "once")),
     ("permit_run", |facts| permit(facts, "run")),
     ("permit_always", |facts| permit(facts, "always")),
@@ -295,6 +307,10 @@ fn emitted(facts: &Facts, test: impl Fn(&serde_json::Value) -> bool) -> bool {
 
 fn program(facts: &Facts, test: impl Fn(&serde_json::Value) -> bool) -> bool {
     facts.asks_of("codemode.run").flat_map(|ask| &ask.results).any(|(_, told)| test(told))
+}
+
+fn prompted(facts: &Facts, test: impl Fn(&Prompt) -> bool) -> bool {
+    any(facts, |it| matches!(it, Observation::Prompted(prompt) if test(prompt)))
 }
 
 fn permit(facts: &Facts, option: &str) -> bool {

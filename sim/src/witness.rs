@@ -88,5 +88,7 @@ pub fn remains(store: &mut Store, runs: Vec<Run>) -> Result<Remains, StoreError>
         .iter()
         .filter(|card| matches!(card.subject, Subject::Ask { .. } | Subject::Permit { .. }))
         .count();
-    Ok(Remains { runs, kv, inbox, reconcile_cards, ask_cards })
+    let spent = snapshot.flows.iter().map(|flow| (flow.id.clone(), flow.spent.at(0).tokens));
+    let spent = spent.filter(|(_, tokens)| *tokens > 0).collect();
+    Ok(Remains { runs, kv, inbox, reconcile_cards, ask_cards, spent })
 }

@@ -12,6 +12,7 @@ macro_rules! require {
 
 mod activation;
 mod admission;
+mod budgets;
 mod dry_runs;
 mod durability;
 mod events;
@@ -63,6 +64,7 @@ pub enum Invariant {
     Restore,
     Programs,
     DryRuns,
+    Budgets,
 }
 
 impl Invariant {
@@ -95,6 +97,7 @@ impl Invariant {
             Invariant::Restore => (restore::PROMISE, restore::check),
             Invariant::Programs => (programs::PROMISE, programs::check),
             Invariant::DryRuns => (dry_runs::PROMISE, dry_runs::check),
+            Invariant::Budgets => (budgets::PROMISE, budgets::check),
         }
     }
 }

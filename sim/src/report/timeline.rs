@@ -160,6 +160,10 @@ fn describe(what: &Observation) -> (Lane, String) {
             (Parent, format!("its clock says {time}"))
         }
         Observation::Configured(rules) => (Operator, format!("gives the agent {rules:?}")),
+        Observation::Prompted(it) => (Parent, format!("asks model {} for {}", it.model, it.target)),
+        Observation::Billed { target, tokens } => {
+            (Hosts, format!("bill {tokens} tokens for {target}"))
+        }
         Observation::BackedUp => (Disk, "is copied".into()),
         Observation::Restored => (Disk, "is replaced by its copy".into()),
         Observation::Pruned { run, .. } => (Operator, format!("finds {} pruned", run.run_id)),

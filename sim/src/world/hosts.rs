@@ -9,7 +9,7 @@ use basal_runtime::seams::{Catalog, Committed, Event, Host, Later, Ticket};
 use serde_json::json;
 
 use super::operator::PLACES;
-use super::{LifeId, Strike, World, probe, with};
+use super::{LifeId, Strike, World, models, probe, with};
 use crate::history::{self, Observation, Request, body_of, target_of};
 use crate::program::TOOLS;
 use crate::witness::Witness;
@@ -45,6 +45,15 @@ pub struct SimHost(pub LifeId);
 impl Host for SimHost {
     fn send(&mut self, call: Committed) {
         let (ticket, dispatch) = call.into_parts();
+        match &dispatch.request {
+            calls::Request::Model(Some(call)) => return models::send(self.0, ticket, call),
+            calls::Request::Describe(tools) => {
+                let tools: Vec<_> = tools.iter().cloned().map(info).collect();
+                let reply = |_: &mut World| Reply::Done(Ok(Json::of(&tools)));
+                return with(|world| world.carry(self.0, ticket, "tools".into(), None, reply));
+            }
+            _ => {}
+        }
         let request = request_of(&dispatch);
         let point = if request.is_read() { Point::Query } else { Point::Effect };
         let Ok(strike) = with(|world| world.reach(self.0, point)) else { return };
@@ -54,7 +63,8 @@ impl Host for SimHost {
             life.tries.open.insert(ticket, request.target.clone());
             let attempt = ticket.call.attempt;
             world.observe(Observation::Sent { request: request.clone(), attempt, intent });
-            world.carry(self.0, ticket, request, strike);
+            let target = request.target.clone();
+            world.carry(self.0, ticket, target, strike, |world| world.perform(request));
         });
     }
 
@@ -73,12 +83,6 @@ impl Host for SimHost {
     }
 
     fn toolbox(&mut self) -> Later<Toolbox> {
-        let info = |tool| ToolInfo {
-            tool,
-            description: String::new(),
-            input_schema: json!({}),
-            output_schema: None,
-        };
         let tools = tools("tools").map(info).map(Into::into).collect();
         Box::pin(async { Toolbox { tools, warnings: Vec::new() } })
     }
@@ -90,6 +94,10 @@ impl Host for SimHost {
     fn resolve_root(&mut self, path: &str) -> Result<String, Failure> {
         Ok(path.to_owned())
     }
+}
+
+fn info(tool: Tool) -> ToolInfo {
+    ToolInfo { tool, description: String::new(), input_schema: json!({}), output_schema: None }
 }
 
 fn tools(module: &str) -> impl Iterator<Item = Tool> {
@@ -131,10 +139,16 @@ pub fn request_of(dispatch: &Dispatch) -> Request {
 
 impl World {
     /// Takes a request to its host, and the reply back.
-    fn carry(&mut self, life: LifeId, ticket: Ticket, request: Request, strike: Strike) {
+    pub(super) fn carry(
+        &mut self,
+        life: LifeId,
+        ticket: Ticket,
+        target: String,
+        strike: Strike,
+        perform: impl FnOnce(&mut World) -> Reply,
+    ) {
         let (fault, ms) = strike.map_or((None, 0), |(fault, ms)| (Some(fault), ms));
         let failure = |what| Failure::new("net_failed", what);
-        let target = request.target.clone();
         let is_dead = target.starts_with(PLACES.dead_origin);
         let reply = match fault {
             _ if is_dead && self.settings.dead_host_hangs => return,
@@ -144,7 +158,7 @@ impl World {
             Some(Fault::Busy) => {
                 Reply::Busy { retry_after_ms: Some(ms), last: Err(failure("busy")) }
             }
-            _ => self.perform(request),
+            _ => perform(self),
         };
         let mut answer = Answer { ticket, target, reply };
         let mut lag = self.lag(self.settings.host_ms);

@@ -9,6 +9,7 @@ mod clock;
 mod disk;
 mod files;
 mod hosts;
+mod models;
 mod operator;
 mod parent;
 mod probe;

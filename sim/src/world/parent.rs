@@ -58,7 +58,12 @@ impl World {
             _ => Mode::Serve,
         };
         let keep_runs_ms = self.keep_runs_ms();
-        let settings = Settings { keep_runs_ms, rules: self.rules_by_agent(), ..mode.into() };
+        let settings = Settings {
+            keep_runs_ms,
+            rules: self.rules_by_agent(),
+            models: self.routes(),
+            ..mode.into()
+        };
         let clock = SimClock::new(id, self);
         let open = handle.clone();
         spawn_on(&node, move || async move {

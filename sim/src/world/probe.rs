@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::io;
 
-use basal_core::journal::{Phase, Record};
+use basal_core::journal::{Entry, Phase, Record};
 use basal_core::{CallId, RunId};
 use basal_store::{Disk, Store, StoreError};
 use rusqlite::Connection;
@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::files::Files;
 use super::vfs::{self, Mount};
 use super::with;
-use crate::history::{Intent, Observation};
+use crate::history::{Intent, Observation, Prompt};
 
 /// An open copy, and the revision and kind of crash that it was made for.
 struct Probe(Store, (u64, bool));
@@ -67,14 +67,37 @@ pub fn read<T>(
     read().map_err(|error| with(|world| world.halt(Some(damaged(error))))).ok()
 }
 
-pub fn intent(call: CallId, power_cut: bool) -> Option<Intent> {
-    let journal = read(power_cut, |store| match store.run(call.run)? {
+fn journal(call: CallId, power_cut: bool) -> Option<Vec<Entry>> {
+    read(power_cut, |store| match store.run(call.run)? {
         Some(_) => store.journal(call.run.number),
         None => Ok(Vec::new()),
-    });
+    })
+}
+
+/// What a power cut would leave of a model call.
+pub fn prompt(call: CallId) -> Prompt {
+    let mut prompt = Prompt::default();
+    for entry in journal(call, true).unwrap_or_default() {
+        match entry.record {
+            Record::Reserved { position, .. } if position == call.position => {
+                prompt.reservations += 1
+            }
+            Record::Outcome { position, .. } if position == call.position => {
+                prompt.is_answered = true
+            }
+            Record::Deferred { position, until } if position == call.position => {
+                prompt.not_before = until
+            }
+            _ => {}
+        }
+    }
+    prompt
+}
+
+pub fn intent(call: CallId, power_cut: bool) -> Option<Intent> {
     let (mut calls, mut found) = (0, None);
     let (mut attempt, mut phase) = (1, None);
-    for entry in journal? {
+    for entry in journal(call, power_cut)? {
         match entry.record {
             Record::Intent { call: issued, phase: first, .. } => {
                 if calls == call.position {

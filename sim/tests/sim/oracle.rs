@@ -42,6 +42,7 @@ macro_rules! last {
 }
 
 // After the macros, which it uses.
+mod budgets;
 mod daemon;
 mod programs;
 
@@ -190,7 +191,7 @@ const LIES: &[Lie] = {
 
 #[test]
 fn every_invariant_objects_to_each_history_that_breaks_it() {
-    let all = [LIES, daemon::LIES, daemon::RESTORE_LIES, programs::LIES].concat();
+    let all = [LIES, daemon::LIES, daemon::RESTORE_LIES, programs::LIES, budgets::LIES].concat();
     for invariant in Invariant::VARIANTS {
         assert!(all.iter().any(|lie| lie.0 == *invariant), "{invariant} has no known-bad history");
     }

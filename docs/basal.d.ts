@@ -31,6 +31,12 @@ declare const ops: {
   call: (module: string, op: string, args?: Record<string, unknown>) => Promise<any>;
 };
 
+declare const llm: (request: { prompt: string; system?: string; max_output?: number; temperature?: number; schema?: object }) => Promise<{ text: string; value?: any; stop: 'end' | 'length' | 'refusal'; usage: ModelUsage }>;
+
+declare const classify: <Label extends string>(text: string, labels: readonly Label[]) => Promise<Label>;
+
+declare const runAgent: (request: { prompt: string; system?: string; tools: { module: string; op: string }[]; maxSteps?: number; max_output?: number; temperature?: number }) => Promise<{ text: string; steps: number; stop: 'end' | 'length' | 'refusal'; usage: ModelUsage }>;
+
 declare const sink: {
   digest: (agent: string, item: { title: string; body: string; data?: unknown; links?: { kind: 'url'; url: string }[] }, action?: 'silent' | 'piggyback' | 'wake', options?: { replace_key?: string }) => Promise<{ disposition: string }>;
   status: (agent: string, text: string) => Promise<{ disposition: string }>;
@@ -134,4 +140,11 @@ declare class URLSearchParams {
   values(): IterableIterator<string>;
   entries(): IterableIterator<[string, string]>;
   [Symbol.iterator](): IterableIterator<[string, string]>;
+}
+
+/** Over all of a call's answers. `usd` is there if the model has a price. */
+interface ModelUsage {
+  input_tokens: number;
+  output_tokens: number;
+  usd?: number;
 }

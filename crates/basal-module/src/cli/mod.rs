@@ -13,6 +13,7 @@ mod serve;
 mod show;
 mod store;
 mod tokens;
+mod transcript;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

@@ -9,7 +9,7 @@ use basal_runtime::ops::events::EmitParams;
 use basal_runtime::ops::flows::{
     FlowState, KeyParams, NextParams, PrefixParams, SwitchParams, Switched,
 };
-use basal_runtime::ops::upkeep::{FlowHealth, Health};
+use basal_runtime::ops::upkeep::{Budgets, FlowHealth, Health};
 use clap::{ArgGroup, Subcommand};
 
 use super::args::json;
@@ -229,11 +229,17 @@ fn health(Health { mode, flows, cards, workers, failing_channels }: &Health) -> 
     let troubles =
         workers.trouble.iter().cloned().chain(failing_channels.iter().map(show::failing_channel));
     let layers: Vec<String> = workers.confinement.iter().map(show::word).collect();
+    let budgets = flows.iter().filter_map(|flow| {
+        let Budgets { spent, tokens, usd } = flow.budgets.as_ref()?;
+        let dollars = usd.map(|usd| format!(", and ${} of ${usd}", spent.usd)).unwrap_or_default();
+        Some(format!("Budget   {}: {} of {tokens} tokens{dollars}\n", flow.flow_id, spent.tokens))
+    });
     format!(
-        "Daemon   {}\nCards    {cards}\nWorkers  {}, confined by {}\n{}\n{}",
+        "Daemon   {}\nCards    {cards}\nWorkers  {}, confined by {}\n{}{}\n{}",
         if *mode == Mode::Serve { "running" } else { "not running" },
         workers.count,
         layers.join(", "),
+        budgets.collect::<String>(),
         troubles.map(|trouble| format!("Trouble  {trouble}\n")).collect::<String>(),
         show::table(head, flows.iter().map(row).collect(), "No flows."),
     )

@@ -152,7 +152,7 @@ pub fn timeline(run: &RunView) -> String {
         let seconds = (moment.at - run.admitted_at) as f64 / 1000.0;
         let _ = writeln!(text, "{seconds:>9.3}s  {}", what.trim_end());
     }
-    text + &ending(run)
+    text + &super::transcript::transcript(run) + &ending(run)
 }
 
 /// The calls by which a run may have changed something outside itself.

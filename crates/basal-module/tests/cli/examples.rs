@@ -135,3 +135,60 @@ fn release_gate_deploys_only_what_the_operator_chose() {
     request.answer("");
     assert_eq!(daemon.results("release-gate"), ["held", "deployed"]);
 }
+
+#[test]
+fn issue_triage_labels_each_new_issue_and_reports_an_urgent_bug() {
+    let (place, github, model) = (Place::new(), Server::start(), Server::start());
+    let config = read("issue-triage", "config.toml")
+        .replace("hmac-sha256", "token")
+        .replace("http://127.0.0.1:11434", &model.origin)
+        .replace("input = 0.0", "input = 10.0");
+    assert!(config.contains(&model.origin));
+    place.configure(&config);
+    approve(&place, "issue-triage", &[("github", &github)], |script| script);
+    for name in ["github", "github-hook"] {
+        place.set_secret(name, "bearer", "s3cret").ok();
+    }
+    let daemon = place.serve();
+    let deliver = |number: u32, action: &str| {
+        let issue = json!({"number": number, "title": "It\u{1b}[2K broke", "body": null, "html_url": "https://example.com/1"});
+        let body =
+            json!({"action": action, "issue": issue, "repository": {"full_name": "acme/widgets"}});
+        let key = format!("x-github-delivery: {number}");
+        let headers = ["authorization: Bearer s3cret", "x-github-event: issues", &key];
+        assert_eq!(daemon.post("/v1/hooks/github", &headers, &body.to_string()).status, 200);
+    };
+    let say = |content: &str| {
+        let choice = json!({"index": 0, "message": {"role": "assistant", "content": content}, "finish_reason": "stop"});
+        let usage = json!({"prompt_tokens": 100, "completion_tokens": 5, "total_tokens": 105});
+        let answer = json!({"choices": [choice], "usage": usage});
+        model.expect("/v1/chat/completions").answer(&answer.to_string());
+    };
+    let expect_label = |number: u32, label: &str| {
+        let request = github.expect(&format!("/repos/acme/widgets/issues/{number}/labels"));
+        assert_eq!(request.body, json!({"labels": [label]}).to_string());
+        request.answer("[]");
+    };
+
+    deliver(1, "closed");
+    deliver(2, "opened");
+    say(r#"{"label": "wontfix"}"#);
+    say(r#"{"label": "question"}"#);
+    expect_label(2, "question");
+    deliver(3, "opened");
+    say(r#"{"label": "bug"}"#);
+    expect_label(3, "bug");
+    say(r#"{"summary": "Saving loses the file.", "urgent": true}"#);
+
+    assert_eq!(daemon.results("issue-triage"), ["question", "urgent bug"]);
+    assert_eq!(place.call(&["inbox", "me"]).ok()[0]["item"]["body"], "Saving loses the file.");
+    let shown = place.text(&["show", text(&daemon.runs("issue-triage")[0]["run_id"])]).stdout;
+    let lines = [
+        r"  prompt: It\u{1b}[2K broke",
+        r#"  #0 answer (100 tokens in, 5 out, $0.001): {"label": "bug"}"#,
+        "Spent 210 tokens and $0.002.",
+    ];
+    assert!(lines.iter().all(|line| shown.lines().any(|it| it == *line)), "{shown}");
+    let health = place.text(&["health"]).stdout;
+    assert!(health.contains("issue-triage: 420 of 500000 tokens, and $0.004 of $2"), "{health}");
+}

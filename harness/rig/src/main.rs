@@ -1,9 +1,12 @@
 //! Runs the simulator's scenarios on real confined workers, a real disk and a loopback witness, with
 //! a SIGKILL at every seam operation in turn, and judges each history with the simulator's oracle.
+//! An agent loop is cut in the same way, against a provider of each family.
 
+mod agent;
 mod module;
 mod operator;
 mod programs;
+mod provider;
 mod sweep;
 mod witness;
 
@@ -13,8 +16,10 @@ use std::sync::Mutex;
 use basal_sim::scenarios;
 use clap::Parser;
 
+use agent::Agent;
 use programs::Programs;
-use sweep::{Tally, Victim};
+use provider::Family;
+use sweep::{Tally, Trial, Victim};
 
 /// Cuts the real binaries at every seam operation of each scenario.
 #[derive(Parser)]
@@ -29,21 +34,23 @@ struct Args {
 
 fn main() -> anyhow::Result<ExitCode> {
     let args = Args::parse();
-    let mut all = scenarios::all();
-    all.retain(|scenario| args.scenario.as_ref().is_none_or(|name| *name == scenario.flow.id));
+    let (scenarios, agents) = (scenarios::all(), Family::ALL.map(Agent));
+    let mut all = Vec::from_iter(scenarios.iter().map(|it| it as &dyn Trial));
+    all.extend(agents.iter().map(|it| it as &dyn Trial));
+    all.retain(|scenario| args.scenario.as_ref().is_none_or(|name| *name == scenario.name()));
     anyhow::ensure!(!all.is_empty(), "there is no such scenario");
     let programs = Programs::build()?;
 
     // A deployment is the same in every scenario, so only the first is cut within it.
     let sweeps = all.iter().enumerate().flat_map(|(index, scenario)| {
-        [Victim::Parent, Victim::Worker].map(|victim| (scenario, victim, index == 0))
+        [Victim::Parent, Victim::Worker].map(|victim| (*scenario, victim, index == 0))
     });
     let (sweeps, tally) = (Mutex::new(sweeps), Mutex::new(Tally::default()));
     let next = || sweeps.lock().expect("no sweep panicked").next();
     let work = || {
         while let Some((scenario, victim, cuts_deployment)) = next() {
             let swept = sweep::sweep(&programs, scenario, victim, cuts_deployment)?;
-            eprintln!("{}: {} cuts of the {victim}", scenario.flow.id, swept.cuts);
+            eprintln!("{}: {} cuts of the {victim}", scenario.name(), swept.cuts);
             tally.lock().expect("no sweep panicked").add(swept);
         }
         anyhow::Ok(())

@@ -26,6 +26,8 @@ pub struct Operator<'a> {
     pub world: &'a World,
     /// The kill hook's order.
     pub cut: Option<String>,
+    /// A folder for a copy of the store, as a kill leaves it.
+    pub wreck: Option<PathBuf>,
     pub kills: u32,
     pub verdicts: u32,
 }
@@ -35,7 +37,10 @@ impl Operator<'_> {
         if scenario.is_program {
             return self.ask("flow.list", json!({})).map(drop);
         }
-        let params = scenario.flow.install_params(Places::at(&self.world.origin()));
+        self.install(scenario.flow.install_params(Places::at(&self.world.origin())))
+    }
+
+    pub fn install(&mut self, params: Value) -> anyhow::Result<()> {
         let installed = self.ask("flow.install", params)?;
         let params = json!({"flow_id": installed["flow_id"], "code_hash": installed["code_hash"]});
         self.ask("flow.approve", params).map(drop)
@@ -52,12 +57,16 @@ impl Operator<'_> {
             let run = self.ask("flow.trigger", params)?;
             run_ids.push(json!({"run_id": run["run_id"]}));
         }
+        self.finish(&run_ids)
+    }
+
+    pub fn finish(&mut self, run_ids: &[Value]) -> anyhow::Result<()> {
         // What is left is recovery and looking, and a first cut has nothing new to find there.
         self.cut = None;
 
         for _ in 0..=MAX_TRIES {
             let mut runs = Vec::new();
-            for params in &run_ids {
+            for params in run_ids {
                 let mut run = Run::deserialize(self.ask("run.show", params.clone())?)?;
                 if !run.has_ended() {
                     self.ask("run.wait", params.clone())?;
@@ -92,7 +101,17 @@ impl Operator<'_> {
         Ok(())
     }
 
-    fn ask(&mut self, op: &str, params: Value) -> anyhow::Result<Value> {
+    fn keep_wreck(&self) -> std::io::Result<()> {
+        let Some(wreck) = &self.wreck else { return Ok(()) };
+        std::fs::create_dir_all(wreck)?;
+        let files =
+            ["store.db", "store.db-wal"].into_iter().filter(|it| self.home.join(it).exists());
+        files
+            .map(|it| std::fs::copy(self.home.join(it), wreck.join(it)))
+            .try_for_each(|it| it.map(drop))
+    }
+
+    pub fn ask(&mut self, op: &str, params: Value) -> anyhow::Result<Value> {
         let text = params.to_string();
         self.type_in(op, params, &["op", op, &text])
     }
@@ -111,7 +130,10 @@ impl Operator<'_> {
             self.world.catch_up()?;
             let is_killed = output.status.signal() == Some(SIGKILL)
                 || output.status.code() == Some(128 + SIGKILL);
-            self.kills += u32::from(is_killed);
+            if is_killed {
+                self.kills += 1;
+                self.keep_wreck()?;
+            }
             self.world.observe(Observation::Stopped(if is_killed {
                 Stop::Killed
             } else {

@@ -1,7 +1,8 @@
-//! One scenario and one victim, cut at the first seam operation, then the second, and so on.
+//! One trial and one victim, cut at the first seam operation, then the second, and so on.
 
 use std::{fmt, fs, mem};
 
+use basal_sim::history::Event;
 use basal_sim::oracle::judge;
 use basal_sim::scenarios::Scenario;
 use serde::Serialize;
@@ -9,6 +10,36 @@ use serde::Serialize;
 use crate::operator::Operator;
 use crate::programs::Programs;
 use crate::witness::{Seen, World};
+
+/// What is done under each cut, and judged.
+pub trait Trial: Sync {
+    fn name(&self) -> String;
+    fn deploy(&self, operator: &mut Operator) -> anyhow::Result<()>;
+    fn see_through(&self, operator: &mut Operator) -> anyhow::Result<()>;
+
+    /// What a history breaks, besides whatever `see_through` has found.
+    fn broken(&self, _: &[Event]) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+impl Trial for Scenario {
+    fn name(&self) -> String {
+        self.flow.id.clone()
+    }
+
+    fn deploy(&self, operator: &mut Operator) -> anyhow::Result<()> {
+        operator.deploy(self)
+    }
+
+    fn see_through(&self, operator: &mut Operator) -> anyhow::Result<()> {
+        operator.see_through(self)
+    }
+
+    fn broken(&self, history: &[Event]) -> Vec<String> {
+        judge(history).iter().map(|it| format!("{}: {}", it.invariant, it.message)).collect()
+    }
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Victim {
@@ -50,7 +81,7 @@ impl Tally {
 /// of them than the cut's number.
 pub fn sweep(
     programs: &Programs,
-    scenario: &Scenario,
+    trial: &dyn Trial,
     victim: Victim,
     cuts_deployment: bool,
 ) -> anyhow::Result<Tally> {
@@ -58,7 +89,7 @@ pub fn sweep(
     let folder = || tempfile::tempdir_in(programs.folder());
     let deployed = folder()?;
     if !cuts_deployment {
-        operator(programs, deployed.path(), &world, None).deploy(scenario)?;
+        trial.deploy(&mut operator(programs, deployed.path(), &world, None))?;
     }
     let deployment = mem::take(&mut world.seen().history);
 
@@ -70,17 +101,17 @@ pub fn sweep(
         let mut operator = operator(programs, home.path(), &world, Some(cut));
         *world.seen() = Seen { history: deployment.clone(), ..Seen::default() };
         let ready = match cuts_deployment {
-            true => operator.deploy(scenario),
+            true => trial.deploy(&mut operator),
             false => Ok(fs::copy(deployed.path().join("store.db"), home.path().join("store.db"))
                 .map(drop)?),
         };
-        let ended = ready.and_then(|()| operator.see_through(scenario));
+        let ended = ready.and_then(|()| trial.see_through(&mut operator));
 
         let operations = fs::read_to_string(record)?;
         let point = operations.lines().find_map(|line| line.strip_prefix("cut "));
-        let name = format!("{}, {victim} cut {at} ({})", scenario.flow.id, point.unwrap_or("none"));
-        let broken = judge(&world.seen().history).into_iter();
-        let broken = broken.map(|it| format!("{name}: {}: {}", it.invariant, it.message));
+        let name = format!("{}, {victim} cut {at} ({})", trial.name(), point.unwrap_or("none"));
+        let broken = trial.broken(&world.seen().history).into_iter();
+        let broken = broken.map(|it| format!("{name}: {it}"));
         let broken: Vec<_> =
             broken.chain(ended.err().map(|it| format!("{name}: {it:#}"))).collect();
         tally.violations += u32::from(!broken.is_empty());
@@ -113,5 +144,5 @@ fn operator<'a>(
     world: &'a World,
     cut: Option<String>,
 ) -> Operator<'a> {
-    Operator { program: programs.parent(), home, world, cut, kills: 0, verdicts: 0 }
+    Operator { program: programs.parent(), home, world, cut, wreck: None, kills: 0, verdicts: 0 }
 }

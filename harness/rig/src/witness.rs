@@ -9,10 +9,13 @@ use basal_sim::flow::KEY_HEADER;
 use basal_sim::history::{Event, Observation, Request};
 use basal_sim::witness::Witness;
 
+use crate::provider::{self, Bill, Family};
+
 #[derive(Default)]
 pub struct Seen {
     pub witness: Witness,
     pub history: Vec<Event>,
+    pub bills: Vec<Bill>,
 }
 
 #[derive(Clone)]
@@ -70,9 +73,11 @@ impl World {
             self.observe(received);
             answer
         };
-        let answer = match request.target.ends_with("/mcp") {
-            true => crate::module::answer(&serde_json::from_str(&request.body)?, receive),
-            false => receive(request),
+        let body = || serde_json::from_str(&request.body);
+        let answer = match Family::asked_at(&request.target) {
+            Some(family) => provider::answer(family, &body()?, &mut self.seen().bills)?,
+            None if request.target.ends_with("/mcp") => crate::module::answer(&body()?, receive),
+            None => receive(request),
         };
         let status = if answer.is_empty() { "202 Accepted" } else { "200 OK" };
         let head = format!(

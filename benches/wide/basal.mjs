@@ -43,11 +43,12 @@ export class Basal {
   /**
    * Adds the module `m`, and lets the agent `bench` use it.
    * @param {number} spare How many tools it has besides `read` and `write`.
+   * @param {string} more Further lines of config.
    */
-  addModule(spare = 0) {
+  addModule(spare = 0, more = "") {
     const [command, args] = [process.execPath, [MODULE, `${spare}`]].map((it) => JSON.stringify(it));
     const config = `[modules.m]\ncommand = ${command}\nargs = ${args}\n[agents.bench]\nallow = ["*"]\n`;
-    writeFileSync(join(this.home, "config.toml"), config, { mode: 0o600 });
+    writeFileSync(join(this.home, "config.toml"), config + more, { mode: 0o600 });
   }
 
   /**
@@ -156,6 +157,14 @@ export class Basal {
     await ask("initialize", { protocolVersion: "2025-11-25", capabilities: {}, clientInfo });
     send({ method: "notifications/initialized" });
     return ask;
+  }
+
+  /** Stops basal, and gives the bytes of the store's pages that are in use. */
+  async storeBytes() {
+    await this.stop();
+    const sql = `SELECT (page_count - freelist_count) * page_size
+      FROM pragma_page_count, pragma_freelist_count, pragma_page_size`;
+    return Number((await promisify(execFile)("sqlite3", ["store.db", sql], { cwd: this.home })).stdout);
   }
 
   async stop() {

@@ -4,11 +4,13 @@ import assert from "node:assert/strict";
 import { setTimeout as pause } from "node:timers/promises";
 
 import { multiplyRun, repository } from "./inputs.mjs";
+import { Provider } from "./provider.mjs";
 
 /**
  * @typedef {object} Timer
  * @property {(label: string, work: () => Promise<unknown>, expected: unknown) => Promise<void>} time
- * @property {(label: string, ms: number) => void} record For a time that basal's clock gives.
+ * @property {(label: string, ms: number) => void} record For a time that basal's clock gives,
+ *   or a figure whose label names its unit.
  *
  * @typedef {object} Case
  * @property {number} size
@@ -114,6 +116,33 @@ export const CASES = {
       }
       const [{ run_id }] = await basal.op("run.list", { flow_id: "writes" });
       await time("CLI `show`", async () => (await basal.cli("show", run_id)).calls.length, size);
+    },
+  },
+
+  agent: {
+    size: 2_000,
+    unit: "turns in all",
+    async run(basal, size, { record }) {
+      const provider = new Provider();
+      basal.addModule(0, await provider.start());
+      await basal.serve();
+      const llm = { iq: 1, token_cap: { tokens: 1e9, window: "1d" }, max_output: 100, tools: true };
+      const request = `{ prompt: "Go.", tools: [{ module: "m", op: "read" }], maxSteps: 200 }`;
+      await basal.deploy("f", `return (await runAgent(${request})).steps;`, { ...OPS, llm });
+      for (const turns of [10, 200]) {
+        const before = await basal.storeBytes();
+        // The module and a worker start outside the timing.
+        await basal.serve();
+        provider.reset(2);
+        await basal.run("f");
+        provider.reset(turns);
+        const began = performance.now();
+        for (let done = 0; done < size; done += turns) assert.equal(await basal.run("f"), turns);
+        const ms = performance.now() - began - provider.busyMs;
+        record(`loops of ${turns}: µs a turn, with its syncs and its tool`, (1000 * ms) / size);
+        record(`loops of ${turns}: the provider's µs, left out`, (1000 * provider.busyMs) / size);
+        record(`loops of ${turns}: bytes stored a turn`, ((await basal.storeBytes()) - before) / size);
+      }
     },
   },
 

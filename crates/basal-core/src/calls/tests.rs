@@ -479,6 +479,9 @@ May       - read files in /w
           - call m/look, a query that only reads
           - call m/pay, which changes things (a mutation)
             after a crash, a write is never sent again; the script is told that it is in doubt
+          - ask a model of iq 1: 5 tokens an answer, 9 in each 1h, with no limit in dollars
+            after a crash, an answer that was lost is asked for again, within the same budgets
+          - let that model call the ops above, with arguments of its choosing
           - put items in the inbox of agent me for its next turn, without waking it
           - put items in the inbox of agent b and wake it
           - set the status line of agent me
@@ -492,6 +495,7 @@ Warnings  ! requests to http://127.0.0.1:81 are not encrypted
           ! what it reads on this machine, it can send to https://a.example
           ! what it reads on this machine, it can send to https://b.example
           ! what it reads on this machine, it can send to http://127.0.0.1:81
+          ! what it reads on this machine, it can send to a model
 Hash      abc"
     );
 }

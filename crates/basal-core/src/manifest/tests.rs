@@ -71,7 +71,7 @@ fn a_refusal_names_the_field_and_the_cause() {
     let origin = |origin: &str| net(json!([{"origin": origin}]));
     for (fields, field, cause) in [
         (json!({"fs": {"raed": []}}), "fs.raed", "nearest valid name is `read`"),
-        (json!({"llm": {}}), "llm", "not supported by this build"),
+        (json!({"llm": {}}), "llm", "`token_cap` is missing"),
         (json!({"limits": {"runs_per_minute": 0}}), "limits.runs_per_minute", "from 1 to"),
         (json!({"trigger": {"schedule": {}}}), "trigger.schedule", "exactly one of `cron`"),
         (json!({"trigger": {}}), "trigger", "manual"),

@@ -30,12 +30,13 @@ pub(crate) struct Talk {
     stage: Stage,
 }
 
+/// What it awaits.
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Stage {
-    AwaitsTools,
-    AwaitsAnswer,
+    Tools,
+    Answer,
     /// It can go on, with this many results.
-    AwaitsResults(usize),
+    Results(usize),
 }
 
 impl Talks {
@@ -47,7 +48,7 @@ impl Talks {
     pub fn check(&self, call: &Call) -> Result<(), Failure> {
         let fits = |next: Next| {
             self.get(next.after)
-                .is_some_and(|it| it.stage == Stage::AwaitsResults(next.results.len()))
+                .is_some_and(|it| it.stage == Stage::Results(next.results.len()))
         };
         if &*call.op == NEXT && !call.args.read().is_ok_and(fits) {
             return Err(Failure::new("invalid_arguments", "no conversation can go on with that"));
@@ -67,7 +68,7 @@ impl Talks {
     pub fn closed(&mut self, position: Position, outcome: Option<&Outcome>) {
         let Some(mut talk) = self.0.remove(&position) else { return };
         let goes_on = match (outcome, talk.stage) {
-            (Some(Ok(tools)), Stage::AwaitsTools) => tools.read().map(|it| talk.offer(it)).is_ok(),
+            (Some(Ok(tools)), Stage::Tools) => tools.read().map(|it| talk.offer(it)).is_ok(),
             (Some(Ok(answer)), _) => answer.read().is_ok_and(|answer| talk.hear(answer)),
             _ => false,
         };
@@ -89,13 +90,13 @@ impl Talks {
             talk.most_tokens += text.len() as u64 + PART_TOKENS;
             talk.messages.push(Message::Repair(text).into());
         }
-        Some(Talk { stage: Stage::AwaitsAnswer, ..talk })
+        Some(Talk { stage: Stage::Answer, ..talk })
     }
 }
 
 impl Talk {
     fn new(opening: Opening, has_tools: bool) -> Talk {
-        let stage = if has_tools { Stage::AwaitsTools } else { Stage::AwaitsAnswer };
+        let stage = if has_tools { Stage::Tools } else { Stage::Answer };
         let (most_tokens, ids) = (most_tokens(&opening), BTreeSet::new());
         Talk { opening: opening.into(), messages: Vec::new(), most_tokens, ids, stage }
     }
@@ -111,7 +112,7 @@ impl Talk {
             let (input_schema, module, op) = (Json::of(&input_schema), tool.module, tool.op);
             opening.tools.push(Offered { name, description, input_schema, module, op });
         }
-        (self.most_tokens, self.stage) = (most_tokens(opening), Stage::AwaitsResults(0));
+        (self.most_tokens, self.stage) = (most_tokens(opening), Stage::Results(0));
     }
 
     /// Gives each call of a fresh answer an id of its own, and the op that it means.
@@ -135,7 +136,7 @@ impl Talk {
         let written = written.max(answer.usage.map_or(0, |usage| usage.output_tokens));
         self.most_tokens = read.saturating_add(written).min(u32::MAX.into()) + PART_TOKENS;
         self.ids.extend(answer.calls.iter().map(|call| call.id.clone()));
-        self.stage = Stage::AwaitsResults(answer.calls.len());
+        self.stage = Stage::Results(answer.calls.len());
         self.messages.push(Message::Answer(answer).into());
         goes_on
     }

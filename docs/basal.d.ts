@@ -44,6 +44,13 @@ declare const sink: {
     send: (notice: { title: string; severity: 'info' | 'attention'; key: string; body?: string }) => Promise<{ outcome: 'sent' | 'unchanged' }>;
     resolve: (notice: { key: string }) => Promise<{ outcome: 'resolved' | 'unchanged' }>;
   };
+  wait: {
+    resolve: (outcome: 'met' | 'failed', note?: string) => Promise<{ resolved: number }>;
+  };
+};
+
+declare const instance: {
+  end: () => Promise<void>;
 };
 
 declare const facts: (agent: string, options?: { fields?: ('identity' | 'residence' | 'activity' | 'attention')[] }) => Promise<Record<string, any>>;
@@ -66,6 +73,8 @@ interface HostError extends Error {
   data: { code: string; [field: string]: unknown };
 }
 
+/** What a library in `imports` exports. */
+declare function require(name: string): any;
 declare function now(): number;
 declare function random(): number;
 declare function formatTime(time: number | Date, pattern: string, zone?: string): string;

@@ -35,7 +35,7 @@ fn core_with(flows: u64, trigger: &Value) -> Core {
         let binding = manifest.bind(None, |path| Ok(path.to_owned())).unwrap();
         let hash = code_hash("", &text);
         let submission = Submission {
-            code: Code { hash: hash.clone(), script: String::new(), manifest: text },
+            code: Code::new(String::new(), text, Default::default()),
             grants: Grants { manifest, binding },
             author: None,
             earlier: Vec::new(),

@@ -219,6 +219,35 @@ export const CASES = {
     },
   },
 
+  instances: {
+    size: 10_000,
+    unit: "instances",
+    async run(basal, size, { time, record }) {
+      await basal.serve();
+      const script = `return params.n; // ${"x".repeat(100_000)}`;
+      const params = { n: { type: "integer", min: 0, max: size } };
+      const template = { max_per_agent: size, max_lifetime: "1d" };
+      await basal.deploy("t", script, { params, template, trigger: { schedule: { interval: "1d" } } });
+      const before = await basal.storeBytes();
+      await basal.serve();
+      /** @type {number[]} */
+      const times = [];
+      const tenth = size / 10;
+      let last;
+      for (const n of range(size)) {
+        const began = performance.now();
+        last = await basal.op("flow.instantiate", { template: "t", agent_id: "a", params: { n }, expires_in: "1d" });
+        times.push(performance.now() - began);
+      }
+      const median = (/** @type {number[]} */ all) => 1000 * all.sort((a, b) => a - b)[tenth / 2];
+      record("µs for one of the first tenth", median(times.slice(0, tenth)));
+      record("µs for one of the last tenth", median(times.slice(-tenth)));
+      record("bytes stored for each, of a 100 kB script", ((await basal.storeBytes()) - before) / size);
+      const { flow_id } = last;
+      await time("restart, and a run", () => basal.serve().then(() => basal.run(flow_id)), size - 1);
+    },
+  },
+
   store: {
     size: 1_000_000,
     unit: "runs",

@@ -4,5 +4,5 @@ export default [
   { ignores: ["*/flow.js"] },
   js.configs.recommended,
   // tsc finds undefined names, from basal.d.ts.
-  { files: ["wrapped/*.js"], rules: { "no-undef": "off", eqeqeq: "error", "prefer-const": "error" } },
+  { files: ["wrapped/*.{js,cjs}"], rules: { "no-undef": "off", eqeqeq: "error", "prefer-const": "error" } },
 ];

@@ -5,10 +5,14 @@ import { copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync,
 
 rmSync("wrapped", { recursive: true, force: true });
 mkdirSync("wrapped");
-for (const name of readdirSync(".").filter((name) => existsSync(`${name}/flow.js`))) {
-  const body = readFileSync(`${name}/flow.js`, "utf8");
-  writeFileSync(`wrapped/${name}.js`, `export default async function flow() { ${body}\n}\n`);
+const pack = "../../crates/basal-module/pack";
+for (const folder of [".", `${pack}/templates`]) {
+  for (const name of readdirSync(folder).filter((name) => existsSync(`${folder}/${name}/flow.js`))) {
+    const body = readFileSync(`${folder}/${name}/flow.js`, "utf8");
+    writeFileSync(`wrapped/${name}.js`, `export default async function flow() { ${body}\n}\n`);
+  }
 }
+copyFileSync(`${pack}/lib/watch.js`, "wrapped/watch.cjs");
 
 // The worker's own script runs among the same globals, so it is checked here too.
 copyFileSync("../../crates/basal-worker/src/globals/models.js", "wrapped/worker-models.js");

@@ -97,7 +97,13 @@ fn on(period: u64) -> BoxedStrategy<On> {
     let missed = select(&[Missed::Once, Missed::Skip, Missed::Each][..]);
     match period {
         0 => repo().prop_map(On::Push).boxed(),
-        HOUR_MS => (45..90u32, missed).prop_map(|(it, missed)| On::Every(it, missed)).boxed(),
+        HOUR_MS => (45..90u32, missed)
+            .prop_map(
+                |(it, missed)| {
+                    if it % 3 == 0 { On::FromNow(it, missed) } else { On::Every(it, missed) }
+                },
+            )
+            .boxed(),
         _ => (select(&[2, 2, 9][..]), missed).prop_map(|(it, to)| On::Daily(it, 30, to)).boxed(),
     }
 }

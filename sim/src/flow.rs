@@ -54,6 +54,9 @@ pub struct Flow {
     /// Without it, no budget for models is ever reached.
     #[serde(default, skip_serializing_if = "is_default")]
     pub budget: Option<Budget>,
+    /// Only its instances run, each within a folder of its own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_template: bool,
     pub script: Vec<Statement>,
 }
 
@@ -98,6 +101,9 @@ pub enum Statement {
     /// A fetch that no manifest grants.
     Forbidden,
     ReadFile,
+    /// Reads within a template's bounds, and outside its instance's folder.
+    Stray,
+    EndInstance,
     WriteFile,
     /// Adds one to a key that all of the flow's runs share.
     Count,
@@ -198,6 +204,7 @@ impl Flow {
             calls_per_run,
             withheld,
             budget,
+            is_template: false,
             script,
         }
     }
@@ -228,7 +235,8 @@ impl Flow {
             .replace("AGENT", AGENT)
             .replace("DEAD", places.dead_origin)
             .replace("ORIGIN", places.origin)
-            .replace("FOLDER", places.folder)
+            .replace("FOLDER", if self.is_template { "${params.folder}" } else { places.folder })
+            .replace("BOUNDS", places.folder)
     }
 
     /// The params of `flow.install`: `{script, manifest}`.
@@ -294,6 +302,9 @@ impl Flow {
         if script.contains("await fs.") {
             manifest["fs"] = json!({ "read": [places.folder], "write": [places.folder] });
         }
+        if self.is_template {
+            crate::instance::make_template(&mut manifest, places.folder);
+        }
         json!({ "script": script, "manifest": manifest.to_string() })
     }
 }
@@ -332,6 +343,8 @@ impl Writer {
             Statement::Agent => self.line(&format!("await delegate({site});")),
             Statement::Forbidden => self.line(&format!("await send({site}, \"DELETE\");")),
             Statement::ReadFile => self.line(&format!("await read({site});")),
+            Statement::Stray => self.line(&format!("await fs.read(`BOUNDS/${{name({site})}}`);")),
+            Statement::EndInstance => self.line("await instance.end();"),
             Statement::WriteFile => self.line(&format!("await write({site});")),
             Statement::Count => self.line(&format!("await count({site});")),
             Statement::Reset => self.line("await kv.delete(\"count\");"),

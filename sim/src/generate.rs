@@ -15,7 +15,7 @@ use strum::VariantArray;
 use crate::flow::{AGENT, Budget, Flow, Method, Statement};
 use crate::plan::{Action, Injection, Settings, Step, Trigger};
 use crate::witness::Policy;
-use crate::{Fault, Plan, Point, daemon, program};
+use crate::{Fault, Plan, Point, daemon, instance, program};
 
 const METHODS: &[Method] = &[Method::Get, Method::Post, Method::Put, Method::Patch];
 pub(crate) const CRASHES: &[Fault] = &[Fault::Kill, Fault::PowerCut, Fault::TornPowerCut];
@@ -27,7 +27,7 @@ pub fn generate(seed: u64) -> Plan {
     let mut runner = TestRunner::new_with_rng(Config::default(), random);
     let by_hand = (
         settings(seed),
-        prop_oneof![11 => swarm(statement_kinds()), 3 => swarm(model_kinds()), 4 => aimed(), 3 => program::plan(), 1 => unstructured()],
+        prop_oneof![11 => swarm(statement_kinds()), 3 => swarm(model_kinds()), 4 => aimed(), 3 => program::plan(), 3 => instance::plan(), 1 => unstructured()],
     )
         .prop_map(|(settings, (flows, steps))| Plan {
             settings,
@@ -230,6 +230,7 @@ pub(crate) fn flows(
                 calls_per_run,
                 withheld,
                 budget,
+                is_template: false,
                 script,
             }
         });

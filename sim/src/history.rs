@@ -71,7 +71,7 @@ pub enum Observation {
     Restored,
     /// This run, as it was last shown, is no longer listed.
     Pruned {
-        run: Run,
+        run: Box<Run>,
         keep_ms: u64,
     },
     Alarm,

@@ -11,6 +11,7 @@ mod fault;
 pub mod flow;
 mod generate;
 pub mod history;
+pub mod instance;
 pub mod marks;
 pub mod oracle;
 pub mod plan;

@@ -123,10 +123,10 @@ pub(crate) const MARKS: &[Mark] = &[
     }),
     ("three_deaths_alone", |facts| run(facts, |it| it.failed_with("worker_crashed"))),
     ("deadline_passed", |facts| run(facts, |it| it.failed_with("deadline"))),
-    ("cpu_exhausted", |facts| exhausted(facts, "CPU budget")),
-    ("memory_exhausted", |facts| exhausted(facts, "memory budget")),
-    ("calls_exhausted", |facts| exhausted(facts, "calls_per_run")),
-    ("killed_by_the_watchdog", |facts| exhausted(facts, "was killed")),
+    ("cpu_exhausted", |facts| ended_saying(facts, "CPU budget")),
+    ("memory_exhausted", |facts| ended_saying(facts, "memory budget")),
+    ("calls_exhausted", |facts| ended_saying(facts, "calls_per_run")),
+    ("killed_by_the_watchdog", |facts| ended_saying(facts, "was killed")),
     ("trigger_asked_again", |facts| {
         any(facts, |it| match it {
             Observation::Retried { request, .. } => {
@@ -225,6 +225,14 @@ pub(crate) const MARKS: &[Mark] = &[
     }),
     ("agents_tool_unknown", |facts| {
         call(facts, |it| it.state == "unknown" && it.target().is_some_and(|it| it.contains("__")))
+    }),
+    ("instance_expires_under_a_run", |facts| run(facts, |it| it.failed_with("expired"))),
+    ("instance_ended_under_a_run", |facts| ended_saying(facts, "its instance has ended")),
+    ("instance_ends_itself", |facts| call(facts, |it| it.op == "instance.end")),
+    ("instance_strays", |facts| call(facts, |it| says(it, "outside every granted root"))),
+    ("instance_upgraded", |facts| run(facts, |it| it.flow_id.contains('_') && it.version == 2)),
+    ("instance_limit_reached", |facts| {
+        facts.asks.values().any(|ask| ask.refusal == Some("instance_limit_reached"))
     }),
     ("permit_once", |facts| permit(facts, "once")),
     ("permit_run", |facts| permit(facts, "run")),
@@ -328,7 +336,7 @@ fn says(call: &Call, words: &str) -> bool {
     call.error.as_ref().is_some_and(|error| error.message.contains(words))
 }
 
-fn exhausted(facts: &Facts, words: &str) -> bool {
+fn ended_saying(facts: &Facts, words: &str) -> bool {
     run(facts, |run| run.error.as_ref().is_some_and(|error| error.message.contains(words)))
 }
 

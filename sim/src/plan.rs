@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::flow::Flow;
+use crate::instance::Instantiate;
 use crate::program::{Rules, Submit};
 use crate::witness::Policy;
 use crate::{Fault, Point};
@@ -78,6 +79,9 @@ pub enum Action {
     Enable(String),
     Revoke(String),
     Trigger(Trigger),
+    Instantiate(Instantiate),
+    /// Ends the first live instance.
+    EndInstance,
     Submit(Submit),
     /// Gives the agent these rules, and restarts the parent if one is up.
     Configure(Rules),

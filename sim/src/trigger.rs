@@ -15,6 +15,8 @@ pub enum On {
     Push(Option<String>),
     /// So many minutes from its approval.
     Every(u32, Missed),
+    /// The same, and at its approval too.
+    FromNow(u32, Missed),
     /// This hour and minute in Zurich.
     Daily(u32, u32, Missed),
 }
@@ -44,8 +46,9 @@ impl On {
                 repo.iter().for_each(|repo| event["match"] = json!({ "repo": repo }));
                 json!({ "events": [event] })
             }
-            On::Every(minutes, missed) => {
-                json!({ "schedule": { "interval": format!("{minutes}m"), "missed": missed } })
+            On::Every(minutes, missed) | On::FromNow(minutes, missed) => {
+                let immediate = matches!(self, On::FromNow(..));
+                json!({ "schedule": { "interval": format!("{minutes}m"), "missed": missed, "immediate": immediate } })
             }
             On::Daily(hour, minute, missed) => {
                 let cron = format!("{minute} {hour} * * *");

@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::calls::{Class, DigestAction, Grants};
 use crate::manifest::{
-    Limits, LlmGrant, Manifest, NetGrant, Reach, Root, Severity, Trigger, is_read,
+    Libraries, Limits, LlmGrant, Manifest, NetGrant, Reach, Root, Severity, Trigger, is_read,
 };
 use crate::model::usd;
 use crate::text::{escape, escape_lines};
-use crate::{FlowRow, duration};
+use crate::{Code, FlowRow, duration};
 
 /// Whatever the flow's author wrote is already escaped here, so any surface may show it as text.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -24,6 +24,9 @@ pub struct Approval {
     pub changes: Option<String>,
     /// When it runs.
     pub runs: String,
+    /// For a package: who gets instances, and how a template's values narrow the grants below.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub instances: Vec<String>,
     pub grants: Vec<Permission>,
     /// Only those above their defaults.
     pub raised_limits: Vec<String>,
@@ -34,6 +37,9 @@ pub struct Approval {
     pub script: String,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub typescript: bool,
+    /// The source of each import.
+    #[serde(default, skip_serializing_if = "Libraries::is_empty")]
+    pub libraries: Libraries,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -50,13 +56,14 @@ pub struct Warning {
 }
 
 impl Approval {
-    pub fn new(grants: &Grants, script: &str, code_hash: &str) -> Approval {
+    pub fn new(grants: &Grants, code: &Code) -> Approval {
         let manifest = &grants.manifest;
         let lines = |text: &str| escape_lines(text).replace("\r\n", "\n");
+        let source = |text: &str| lines(text.strip_prefix('\u{feff}').unwrap_or(text));
         Approval {
             flow_id: manifest.id.clone(),
             version: manifest.version,
-            code_hash: code_hash.to_owned(),
+            code_hash: code.hash.clone(),
             title: manifest.title.as_deref().map(|title| escape(title).into_owned()),
             purpose: lines(&manifest.purpose),
             explanation: manifest.explanation.as_deref().map(lines),
@@ -69,11 +76,13 @@ impl Approval {
                     format!("on each event {}", events.join(", or "))
                 }
             },
+            instances: instances(grants),
             grants: permissions(grants),
             raised_limits: raised_limits(manifest),
             spent: None,
             warnings: warnings(grants),
-            script: lines(script.strip_prefix('\u{feff}').unwrap_or(script)),
+            script: source(&code.script),
+            libraries: code.libraries.iter().map(|(name, it)| (name.clone(), source(it))).collect(),
             typescript: grants.binding.typescript,
         }
     }
@@ -88,6 +97,28 @@ impl Approval {
         }
         self
     }
+}
+
+fn instances(Grants { manifest, binding }: &Grants) -> Vec<String> {
+    let Some(template) = &manifest.template else {
+        let each = "one for each agent that you give it to; it does not run itself".to_owned();
+        return Vec::from_iter(binding.package.then_some(each));
+    };
+    let in_all = template.max_live.map_or(String::new(), |most| format!(", {most} in all"));
+    let (each, life) = (template.max_per_agent, duration::format(template.max_lifetime_ms));
+    let quota = format!(
+        "any agent may make {each}{in_all}, with no card; each lasts up to {life} at a time"
+    );
+    let params = template.params.iter().map(|param| {
+        let bounds = param.bounds.describe(binding.under_of(&param.name));
+        match template.places(&param.name).join(" and ") {
+            places if places.is_empty() => {
+                format!("- {}: {bounds}, for the script alone", param.name)
+            }
+            places => format!("- {}: {bounds}, which narrows {places}", param.name),
+        }
+    });
+    [quota].into_iter().chain(params).collect()
 }
 
 fn permissions(Grants { manifest, binding }: &Grants) -> Vec<Permission> {
@@ -173,6 +204,9 @@ fn permissions(Grants { manifest, binding }: &Grants) -> Vec<Permission> {
             allow("send you notices that ask for attention".to_owned(), None)
         }
         None => {}
+    }
+    if manifest.resolves_waits {
+        allow("resolve what its agent waits for".to_owned(), None);
     }
     if manifest.ask {
         allow("put questions to you".to_owned(), None);
@@ -261,6 +295,12 @@ fn warnings(Grants { manifest, binding }: &Grants) -> Vec<Warning> {
         let detail = format!("what it reads on this machine, it can send to {}", grant.origin);
         warn("data_can_leave", detail);
     }
+    if manifest.llm.is_some() && binding.package {
+        warn(
+            "budget_per_instance",
+            "each instance has these budgets for models to itself".to_owned(),
+        );
+    }
     if manifest.llm.is_some() && reads_private_data {
         warn("data_can_leave", "what it reads on this machine, it can send to a model".to_owned());
     }
@@ -290,17 +330,21 @@ fn warnings(Grants { manifest, binding }: &Grants) -> Vec<Warning> {
 /// The script comes first, so that what it may do is on the screen when the question is asked.
 impl fmt::Display for Approval {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        writeln!(out, "Script{}", if self.typescript { ", in TypeScript" } else { "" })?;
-        for (index, line) in self.script.lines().enumerate() {
-            writeln!(out, "{}", format!("{:>4} | {line}", index + 1).trim_end())?;
+        for (name, source) in &self.libraries {
+            listing(out, &format!("Library {name}"), source)?;
         }
-        writeln!(out)?;
+        listing(
+            out,
+            if self.typescript { "Script, in TypeScript" } else { "Script" },
+            &self.script,
+        )?;
         row(out, "Flow", [format!("{}, version {}", self.flow_id, self.version)])?;
         row(out, "Title", &self.title)?;
         row(out, "Purpose", self.purpose.lines())?;
         row(out, "Details", self.explanation.iter().flat_map(|text| text.lines()))?;
         row(out, "Changes", self.changes.iter().flat_map(|text| text.lines()))?;
         row(out, "Runs", [&self.runs])?;
+        row(out, "Instances", &self.instances)?;
         let grants = self.grants.iter().flat_map(|grant| {
             let after_crash =
                 grant.after_crash.iter().map(|what| format!("  after a crash, {what}"));
@@ -312,6 +356,14 @@ impl fmt::Display for Approval {
         row(out, "Warnings", self.warnings.iter().map(|warning| format!("! {}", warning.detail)))?;
         write!(out, "{:<10}{}", "Hash", self.code_hash)
     }
+}
+
+fn listing(out: &mut fmt::Formatter, title: &str, source: &str) -> fmt::Result {
+    writeln!(out, "{title}")?;
+    for (index, line) in source.lines().enumerate() {
+        writeln!(out, "{}", format!("{:>4} | {line}", index + 1).trim_end())?;
+    }
+    writeln!(out)
 }
 
 /// Only labels start at the margin, so an author's text cannot pose as a row of the card.

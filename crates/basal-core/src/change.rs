@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::calls::DigestAction;
 use crate::event::{Event, Filter};
 use crate::journal::{End, Entry};
-use crate::manifest::{Binding, Tool};
+use crate::manifest::{Binding, Libraries, Tool};
 use crate::model::Spent;
 use crate::{CallId, FlowNumber, InstallNumber, Json, Now, Position, RunId, RunNumber};
 
@@ -120,6 +120,14 @@ pub struct Code {
     pub hash: String,
     pub script: String,
     pub manifest: String,
+    /// Those that the manifest pins.
+    pub libraries: Libraries,
+}
+
+impl Code {
+    pub fn new(script: String, manifest: String, libraries: Libraries) -> Code {
+        Code { hash: crate::code_hash(&script, &manifest), script, manifest, libraries }
+    }
 }
 
 /// One version with one binding: what a card asks about.
@@ -170,6 +178,30 @@ pub struct FlowRow {
     pub allowed: BTreeSet<Tool>,
     #[serde(default, skip_serializing_if = "Spent::is_nothing")]
     pub spent: Spent,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub instance: Option<Instance>,
+}
+
+/// What a flow that is an instance has besides. It is live while it has an approved version.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Instance {
+    pub package: FlowNumber,
+    /// A template's have one.
+    pub expires_at: Option<i64>,
+    /// Of the last request for a package's, so that an older one changes nothing.
+    pub generation: u64,
+    /// Of its last event.
+    pub seq: u64,
+}
+
+impl FlowRow {
+    pub fn expires_at(&self) -> Option<i64> {
+        self.instance.as_ref()?.expires_at
+    }
+
+    pub(crate) fn has_expired(&self, now: Now) -> bool {
+        self.expires_at().is_some_and(|at| at <= now.wall)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::text::excerpt;
 use crate::{Failure, Json};
 
+/// Its events are basal's own.
+pub const OWN_MODULE: &str = "basal";
 /// How long the key of an event or a trigger is remembered.
 pub const RECEIPTS_KEPT_MS: i64 = 30 * 86_400_000;
 

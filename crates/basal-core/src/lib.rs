@@ -14,6 +14,7 @@ mod hash;
 mod ids;
 pub mod journal;
 mod json;
+mod json_file;
 pub mod manifest;
 pub mod model;
 mod outcome;
@@ -27,12 +28,13 @@ pub mod typescript;
 
 pub use change::*;
 pub use engine::{
-    Admission, Awake, Core, Flow, Install, Installed, MAX_BACKLOG, Numbers, Publication, Published,
-    Seen, Snapshot, Source, Submission, due_key, no_such_flow,
+    Admission, Awake, Core, Flow, Install, Installed, Instantiated, Instantiation, MAX_BACKLOG,
+    Numbers, Publication, Published, Seen, Snapshot, Source, Submission, due_key, no_such_flow,
 };
-pub use hash::{code_hash, tagged_hash};
+pub use hash::{code_hash, pin, tagged_hash};
 pub use ids::*;
 pub use json::{Json, JsonError};
+pub use json_file::json_file;
 pub use outcome::{Failure, Outcome};
 pub use output::*;
 pub use run::{Fate, Found, Report, Verdict};

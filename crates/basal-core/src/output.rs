@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use crate::calls::{DigestAction, Dispatch, Local};
-use crate::event::Filter;
+use crate::event::{Event, Filter};
 use crate::{
     ActivationId, Admission, Announcement, CallId, Card, Change, FlowNumber, InboxItem, Install,
     Json, KvSpace, Now, Outcome, Position, RunNumber, Subject, Topic,
@@ -66,6 +66,8 @@ pub enum Read {
     Event(Search),
     /// Answered by [`Core::admit`](crate::Core::admit), with `known` filled in.
     Receipt(Admission),
+    /// One of basal's own. Answered by [`Core::publish`](crate::Core::publish).
+    Publication(Event),
 }
 
 #[derive(Debug, Clone, PartialEq)]

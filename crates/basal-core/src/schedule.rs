@@ -17,12 +17,18 @@ const DAY_MS: i64 = 86_400_000;
 pub struct Schedule {
     pub timing: Timing,
     pub missed: Missed,
+    /// An interval is first due at once.
+    pub immediate: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Timing {
     Cron(Box<Calendar>),
-    Interval { ms: u64 },
+    Interval {
+        ms: u64,
+    },
+    /// Once.
+    At(i64),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -110,12 +116,14 @@ impl Timing {
         match self {
             Timing::Cron(calendar) => calendar.after(position),
             Timing::Interval { ms } => position.checked_add_unsigned(*ms),
+            Timing::At(at) => (position < *at).then_some(*at),
         }
     }
 
     fn span(&self, first: i64, until: i64, kept: usize) -> (u64, Vec<i64>) {
         match self {
             Timing::Cron(calendar) => calendar.span(first, until, kept),
+            Timing::At(_) => (1, vec![first]),
             Timing::Interval { ms } => {
                 let count = until.abs_diff(first) / ms + 1;
                 let newest = count.saturating_sub(kept as u64)..count;
@@ -135,6 +143,21 @@ pub struct Owed {
 }
 
 impl Schedule {
+    /// Its position when it is approved.
+    pub(crate) fn start(&self, now: i64) -> i64 {
+        match self.timing {
+            Timing::Interval { ms } if self.immediate => now.saturating_sub_unsigned(ms),
+            _ => now,
+        }
+    }
+
+    pub fn once_at(&self) -> Option<i64> {
+        match self.timing {
+            Timing::At(at) => Some(at),
+            _ => None,
+        }
+    }
+
     pub fn owed(&self, position: i64, now: i64) -> Owed {
         let mut owed = Owed { fires: Vec::new(), position };
         let last_missed = now - LATE_MS - 1;
@@ -167,6 +190,7 @@ impl Schedule {
                 let zone = calendar.zone.iana_name().unwrap_or("UTC");
                 format!("on the cron schedule `{}` in {zone}", calendar.text)
             }
+            Timing::At(_) => "once, at the time that its instance gives".to_owned(),
             Timing::Interval { ms } => {
                 format!("every {}, from its approval", duration::format(*ms))
             }

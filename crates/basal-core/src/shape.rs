@@ -19,6 +19,8 @@ pub(crate) struct Problem {
     /// Such as `net.fetch[0].host`; empty for the whole document.
     pub field: String,
     pub message: String,
+    /// For a manifest.
+    pub code: &'static str,
 }
 
 impl Problem {
@@ -74,7 +76,7 @@ impl<'a> Node<'a> {
         let offset = self.span().start;
         let field = Node::root(self.document).path_to(offset);
         let field = field.strip_prefix('.').unwrap_or(&field).to_owned();
-        Problem { offset, field, message: message.to_string() }
+        Problem { offset, field, message: message.to_string(), code: "invalid_manifest" }
     }
 
     fn path_to(self, offset: usize) -> String {

@@ -17,8 +17,9 @@ use url::Url;
 
 use crate::home::{CONFIG, Home};
 use crate::io_failure;
+use crate::packs::{Listed, Packs};
 
-const UNSUPPORTED: &[&str] = &["events", "packs"];
+const UNSUPPORTED: &[&str] = &["events"];
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -35,6 +36,11 @@ pub struct Config {
     pub mcp_config: Option<String>,
     /// In the order of preference.
     pub models: Vec<crate::models::Model>,
+    #[serde(rename = "packs")]
+    pub listed_packs: Vec<Listed>,
+    /// Only [`Config::load`] reads them.
+    #[serde(skip)]
+    pub packs: Packs,
 }
 
 /// Safe in a path, a URL and a file's name.
@@ -130,8 +136,7 @@ impl TryFrom<Vec<String>> for Program {
     }
 }
 
-#[derive(Debug, Deserialize)]
-#[serde(try_from = "NotifyFields")]
+#[derive(Debug)]
 pub struct Notify {
     pub target: Target,
     pub format: Format,
@@ -173,6 +178,18 @@ struct NotifyFields {
     #[serde(default)]
     format: Format,
     on: Option<Vec<Kind>>,
+}
+
+/// With `try_from`, a mistake in any entry would be given the line of the first.
+impl<'de> Deserialize<'de> for Notify {
+    fn deserialize<D: Deserializer<'de>>(entry: D) -> Result<Notify, D::Error> {
+        #[derive(Deserialize)]
+        struct Entry(#[serde(deserialize_with = "checked")] Notify);
+        fn checked<'de, D: Deserializer<'de>>(entry: D) -> Result<Notify, D::Error> {
+            NotifyFields::deserialize(entry)?.try_into().map_err(D::Error::custom)
+        }
+        Entry::deserialize(entry).map(|entry| entry.0)
+    }
 }
 
 impl TryFrom<NotifyFields> for Notify {
@@ -240,7 +257,8 @@ fn header<'de, D: Deserializer<'de>>(value: D) -> Result<HeaderName, D::Error> {
 
 impl Config {
     pub fn load(home: &Home) -> Result<Config, Failure> {
-        Config::read(&home.path().join(CONFIG))
+        let config = Config::read(&home.path().join(CONFIG))?;
+        Ok(Config { packs: Packs::load(&config.listed_packs)?, ..config })
     }
 
     pub fn read(path: &Path) -> Result<Config, Failure> {
@@ -297,6 +315,16 @@ impl Config {
         if let Some(index) = config.models.iter().position(|it| !names.insert(&it.0.route.name)) {
             let message = "an earlier entry has the same `model` at the same host; keep one";
             return Err((entry("models", index), message.into()));
+        }
+        for (index, Listed { name, path }) in config.listed_packs.iter().enumerate() {
+            let why = if !path.is_absolute() {
+                "its `path` is relative; give an absolute one"
+            } else if config.listed_packs[..index].iter().any(|earlier| earlier.name == *name) {
+                "it is listed twice; keep one"
+            } else {
+                continue;
+            };
+            return Err((entry("packs", index), format!("pack {}: {why}", name.0)));
         }
         Ok(config)
     }

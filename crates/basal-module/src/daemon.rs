@@ -81,6 +81,10 @@ impl Daemon {
             real::builtins(home.path(), &config, listeners.clone()).map_err(io_failure("start"))?;
         let holder = Holder::start(home, lock, Mode::Serve, &config, listeners)?;
         let (handle, builtins) = (&holder.handle, Arc::new(builtins));
+        if let Err(failure) = config.packs.offer(handle).await {
+            holder.stop(DRAIN_WITHIN_MS).await?;
+            return Err(failure);
+        }
 
         let mut channels = JoinSet::new();
         for channel in notify::channels(&config) {

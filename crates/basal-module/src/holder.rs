@@ -75,7 +75,8 @@ fn open(
     let node = config.node.clone().map(|name| name.0);
     let rules = config.rules();
     let models = config.models.iter().map(|model| model.0.route.clone()).collect();
-    let settings = Settings { mode, node, keep_runs_ms: config.retention.ms, rules, models };
+    let (keep_runs_ms, libraries) = (config.retention.ms, config.packs.libraries.clone());
+    let settings = Settings { mode, node, keep_runs_ms, rules, models, libraries };
     let driver = Driver::open(seams.map_err(io_failure("start"))?, inputs, settings)?;
     Ok((handle, driver))
 }

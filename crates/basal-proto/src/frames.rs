@@ -31,6 +31,8 @@ pub enum ToWorker<'a> {
     /// In place of a `Load`: each `Start` with this `code` brings a program, which has these tools.
     /// They are JSON such as `{"files": ["read", "write"]}`.
     Toolbox { code: CodeId, tools: &'a str },
+    /// After a `Load`: a library that the script may `require`.
+    Library { code: CodeId, name: &'a str, source: &'a str },
 }
 
 /// A function that a script calls to reach the parent.

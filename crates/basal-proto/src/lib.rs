@@ -25,3 +25,10 @@ pub const MAX_FRAME_BYTES: usize = MAX_VALUE_BYTES + (1 << 20);
 
 /// A script with this name has its types erased.
 pub const TYPESCRIPT_FILE: &str = "flow.ts";
+
+/// A file whose name starts so is compiled as a library.
+pub const LIBRARY_FOLDER: &str = "lib/";
+
+pub fn library_file(name: &str) -> String {
+    format!("{LIBRARY_FOLDER}{name}.js")
+}

@@ -1,6 +1,9 @@
 //! The core and the store together, as one input finds them.
 
-use basal_core::{Change, Core, Failure, Json, Now, Read};
+use std::collections::BTreeMap;
+
+use basal_core::event::Event;
+use basal_core::{Change, Core, Failure, Json, Now, Publication, Published, Read, Seen};
 use basal_store::{Store, StoreError};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -38,6 +41,11 @@ impl Desk<'_> {
                     let found = self.store.find_event(&search, accept)?;
                     self.core.event_read(self.now, search, found);
                 }
+                Some(Read::Publication(event)) => {
+                    if let Err(refusal) = self.publish(event, None)? {
+                        tracing::warn!("an instance's event was dropped: {refusal}");
+                    }
+                }
                 Some(Read::Receipt(mut admission)) => {
                     if let Some(key) = &admission.key {
                         admission.known = self.store.receipt(admission.flow, key)?;
@@ -48,6 +56,25 @@ impl Desk<'_> {
                 }
             }
         }
+    }
+
+    pub fn publish(
+        &mut self,
+        event: Event,
+        published_at: Option<i64>,
+    ) -> Result<Result<Published, Failure>, StoreError> {
+        let mut seen = Seen::Never;
+        for mark in [Seen::InPart, Seen::Wholly] {
+            if self.store.receipt(Seen::FLOW, &mark.key(&event))?.is_some() {
+                seen = mark;
+            }
+        }
+        let mut receipts = BTreeMap::new();
+        for flow in self.core.subscribers(&event) {
+            receipts.extend(self.store.receipt(flow, &event.receipt())?.map(|run| (flow, run)));
+        }
+        let waits = self.store.waits_for(&event)?;
+        Ok(self.core.publish(self.now, Publication { event, published_at, seen, receipts, waits }))
     }
 
     /// Stages a change that needs no decision.

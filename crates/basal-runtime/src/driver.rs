@@ -50,6 +50,8 @@ pub struct Settings {
     pub rules: BTreeMap<String, Rules>,
     /// The first that meets a flow's grant is used.
     pub models: Vec<Route>,
+    /// Those of the packs, by pin.
+    pub libraries: BTreeMap<String, String>,
 }
 
 impl From<Mode> for Settings {
@@ -60,6 +62,7 @@ impl From<Mode> for Settings {
             keep_runs_ms: 30 * 86_400_000,
             rules: BTreeMap::new(),
             models: Vec::new(),
+            libraries: BTreeMap::new(),
         }
     }
 }

@@ -117,10 +117,10 @@ impl Handle {
     pub(crate) async fn check(
         &self,
         author: Option<String>,
+        file: String,
         script: String,
-        typescript: bool,
     ) -> Result<(), Failure> {
-        self.request(|answer| Input::Check(Check { author, script, typescript, answer })).await
+        self.request(|answer| Input::Check(Check { author, script, file, answer })).await
     }
 
     /// Runs a flow on a scratch store.

@@ -17,8 +17,8 @@ impl Store {
         match change {
             Change::Journaled { run, entry } => return self.chains.append(run, &entry),
             Change::CodeSaved(code) => self.execute(
-                "INSERT OR IGNORE INTO code VALUES (?, ?, ?)",
-                params![code.hash, code.manifest, code.script],
+                "INSERT OR IGNORE INTO code VALUES (?, ?, ?, ?)",
+                params![code.hash, code.manifest, code.script, Json::of(&code.libraries).text()],
             ),
             Change::InstallSaved(row) => self.execute(
                 "INSERT INTO installs VALUES (?, ?, ?, ?, ?, ?, ?)",

@@ -8,9 +8,10 @@ CREATE TABLE meta (
 INSERT INTO meta VALUES (0, 0, 0, NULL);
 
 CREATE TABLE code (
-    hash     TEXT PRIMARY KEY,
-    manifest TEXT NOT NULL,
-    script   TEXT NOT NULL
+    hash      TEXT PRIMARY KEY,
+    manifest  TEXT NOT NULL,
+    script    TEXT NOT NULL,
+    libraries TEXT NOT NULL -- JSON
 ) STRICT;
 
 CREATE TABLE flows (

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use basal_core::calls::Grants;
 use basal_core::manifest::Manifest;
-use basal_core::{Code, Install, InstallNumber, Numbers, Snapshot, code_hash};
+use basal_core::{Code, Install, InstallNumber, Numbers, Snapshot};
 
 use crate::columns::{install_row, json, run_row};
 use crate::{Result, Store, StoreError};
@@ -53,7 +53,8 @@ impl Store {
         let row = self.row("SELECT * FROM installs WHERE number = ?", [number], install_row)?;
         let row = row.ok_or_else(|| StoreError::Corrupt(format!("install {number} is missing")))?;
         let code = self.load_code(&row.code_hash)?;
-        let manifest = Manifest::parse(&code.manifest).map_err(StoreError::corrupt)?;
+        let manifest = Manifest::parse(&code.manifest).and_then(|it| it.bound(&row.binding));
+        let manifest = manifest.map_err(StoreError::corrupt)?;
         Ok(Install {
             number,
             flow: row.flow,
@@ -64,10 +65,14 @@ impl Store {
     }
 
     fn load_code(&self, hash: &str) -> Result<Code> {
-        let code = self.row("SELECT script, manifest FROM code WHERE hash = ?", [hash], |row| {
-            Ok(Code { hash: hash.to_owned(), script: row.get(0)?, manifest: row.get(1)? })
-        })?;
-        code.filter(|code| code_hash(&code.script, &code.manifest) == hash)
+        let sql = "SELECT script, manifest, libraries FROM code WHERE hash = ?";
+        let code =
+            self.row(sql, [hash], |row| Ok(Code::new(row.get(0)?, row.get(1)?, json(row, 2)?)))?;
+        let is_pinned = |Code { manifest, libraries, .. }: &Code| {
+            let check = |it: Manifest| it.libraries(libraries.clone(), &BTreeMap::new()).is_ok();
+            libraries.is_empty() || Manifest::parse(manifest).is_ok_and(check)
+        };
+        code.filter(|code| code.hash == hash && is_pinned(code))
             .ok_or_else(|| StoreError::Corrupt(format!("the code with hash {hash} has changed")))
     }
 }

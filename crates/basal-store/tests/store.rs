@@ -16,7 +16,7 @@ impl Place {
             let manifest = format!(
                 r#"{{"id":"f{number}","version":7,"purpose":"p","trigger":{{"manual":{{}}}}}}"#
             );
-            let code = Code { hash: code_hash("", &manifest), script: String::new(), manifest };
+            let code = Code::new(String::new(), manifest, Default::default());
             let install = InstallRow {
                 number,
                 flow: number,

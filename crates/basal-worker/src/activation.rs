@@ -67,6 +67,7 @@ impl Realm {
             let bridge = Bridge::of(&ctx);
             bridge.begin(start);
             bridge.shifts.get_or_init(|| script.shifts.clone());
+            bridge.libraries.get_or_init(|| script.libraries.clone());
             let given = match toolbox {
                 Some(toolbox) => {
                     bridge.toolbox.get_or_init(|| toolbox);

@@ -10,6 +10,7 @@ use rquickjs::runtime::UserDataGuard;
 use rquickjs::{Ctx, Function, Object, Promise, Result, Value};
 
 use crate::failure::{CallSite, Failure};
+use crate::globals::require::Libraries;
 use crate::globals::tools::Names;
 use crate::link::Link;
 use crate::native;
@@ -32,6 +33,9 @@ pub struct Bridge<'js> {
     pub shifts: OnceCell<Shifts>,
     /// Set if the script is a program.
     pub toolbox: OnceCell<Rc<Names>>,
+    pub libraries: OnceCell<Libraries>,
+    /// The `module` of each library that has been required.
+    pub modules: RefCell<BTreeMap<String, Object<'js>>>,
     /// What `models.js` gives, once the script has spoken to a model.
     pub models: OnceCell<Object<'js>>,
     /// Set when a callback fails where no promise of the script's can tell.
@@ -102,6 +106,8 @@ impl<'js> Bridge<'js> {
             script: OnceCell::new(),
             shifts: OnceCell::new(),
             toolbox: OnceCell::new(),
+            libraries: OnceCell::new(),
+            modules: RefCell::default(),
             models: OnceCell::new(),
             failure: OnceCell::new(),
             now: Cell::default(),

@@ -5,13 +5,14 @@
 
 use std::ffi::{CStr, CString};
 
-use basal_proto::TYPESCRIPT_FILE;
+use basal_proto::{LIBRARY_FOLDER, TYPESCRIPT_FILE};
 use rquickjs::context::intrinsic::{Eval, RegExpCompiler};
 use rquickjs::{Context, Runtime};
 
 use crate::budget::STACK_BYTES;
 use crate::failure::{self, Failure, Thrown};
 use crate::ffi::{self, Bytecode};
+use crate::globals::require::Libraries;
 use crate::source::{self, Body, PROGRAM_FILE, Shifts, TOO_DEEP};
 
 const MEMORY_BYTES: usize = 512 << 20;
@@ -19,6 +20,8 @@ const MEMORY_BYTES: usize = 512 << 20;
 type Wrapper = [&'static str; 2];
 const METHOD: Wrapper = ["({ async flow() {", "} }).flow"];
 const DECLARATION: Wrapper = ["async function flow() {", "}"];
+const LIBRARY_METHOD: Wrapper = ["({ library(module, exports) {", "} }).library"];
+const LIBRARY_DECLARATION: Wrapper = ["function library(module, exports) {", "}"];
 
 /// Each wrapper puts two lines before the script. QuickJS takes a first line of 0 to mean 1.
 const FIRST_LINE: i32 = -1;
@@ -27,6 +30,7 @@ const FIRST_LINE: i32 = -1;
 pub struct Script {
     pub code: Bytecode,
     pub shifts: Shifts,
+    pub libraries: Libraries,
 }
 
 /// It keeps nothing of what it compiles.
@@ -52,15 +56,23 @@ impl Compiler {
         };
         // Suppose that the script closes its function early. After a method only `,` or `}` may
         // follow, and after a declaration neither may. So one of these two refuses it.
-        let code = self.within(name, METHOD, &body)?;
-        self.within(name, DECLARATION, &body)?;
-        Ok(Script { code, shifts: body.shifts })
+        let [method, declaration] = match name.starts_with(LIBRARY_FOLDER) {
+            true => [LIBRARY_METHOD, LIBRARY_DECLARATION],
+            false => [METHOD, DECLARATION],
+        };
+        let code = self.within(name, method, &body)?;
+        self.within(name, declaration, &body)?;
+        Ok(Script { code, shifts: body.shifts, libraries: Libraries::new() })
     }
 
     /// The parser has seen that its brackets pair up, so once is enough.
     pub fn program(&self, source: &str) -> Result<Script, Failure> {
         let body = source::program(source)?;
-        Ok(Script { code: self.within(PROGRAM_FILE, METHOD, &body)?, shifts: body.shifts })
+        Ok(Script {
+            code: self.within(PROGRAM_FILE, METHOD, &body)?,
+            shifts: body.shifts,
+            libraries: Libraries::new(),
+        })
     }
 
     /// A script of the worker's own. Running it gives its last value.

@@ -107,6 +107,13 @@ impl Realms {
             ToWorker::Load { code, name, source } => {
                 self.scripts.insert(code, compile(name, source));
             }
+            ToWorker::Library { code, name, source } => {
+                let Some(Ok(script)) = self.scripts.get_mut(&code) else { return };
+                match compile(&basal_proto::library_file(name), source) {
+                    Ok(library) => drop(script.libraries.insert(name.into(), Rc::new(library))),
+                    Err(failure) => drop(self.scripts.insert(code, Err(failure))),
+                }
+            }
             ToWorker::Check { activation, name, source } => {
                 let stop = compile(name, source).map(|_| Progress::Returned("null".into()));
                 self.answer(activation, stop, false);

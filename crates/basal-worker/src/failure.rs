@@ -64,6 +64,7 @@ impl Thrown {
         // That line is the wrapper's.
         place.take_if(|place| place.line == 0);
         if let Some(place) = &mut place
+            && !place.file.starts_with(basal_proto::LIBRARY_FOLDER)
             && let Some(bridge) = value.ctx().userdata::<Bridge>()
             && let Some(shifts) = bridge.shifts.get()
         {

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::history::{Call, Event, Observation, Remains, Request, Run};
+use crate::instance::package_of;
 use crate::{Fault, program};
 
 pub struct Facts<'a> {
@@ -204,12 +205,12 @@ impl<'a> Facts<'a> {
     }
 
     pub fn manifest(&self, flow: &str, version: u32) -> Option<&Value> {
-        self.manifests.get(&(flow.to_owned(), version))
+        self.manifests.get(&(package_of(flow).to_owned(), version))
     }
 
     /// The concurrency of each version of a flow.
     pub fn concurrencies(&self, flow: &str) -> impl Iterator<Item = u64> {
-        let versions = self.manifests.iter().filter(move |((id, _), _)| id == flow);
+        let versions = self.manifests.iter().filter(move |((id, _), _)| id == package_of(flow));
         versions.map(|(_, manifest)| manifest["concurrency"].as_u64().unwrap_or(1))
     }
 
@@ -227,7 +228,9 @@ impl<'a> Facts<'a> {
             } else {
                 ("write", Class::FileWrite)
             };
-            let granted = manifest["fs"][field].as_array()?.iter().any(holds);
+            // An instance's own folder has its own check.
+            let bounds = manifest["params"]["folder"]["under"].as_array();
+            let granted = bounds.or(manifest["fs"][field].as_array())?.iter().any(holds);
             return granted.then_some(Grant { class, rejects_unknown: false });
         }
         if request.target.starts_with("tool://") {

@@ -42,7 +42,7 @@ pub fn check(facts: &Facts) -> Checked {
         }
     }
     for (at, run) in &facts.views {
-        let approved = is_approved(&run.flow_id, run.version, *at);
+        let approved = is_approved(crate::instance::package_of(&run.flow_id), run.version, *at);
         require!(approved, *at, "{} runs a version that was never approved", run.run_id);
     }
     Ok(())

@@ -18,6 +18,7 @@ mod durability;
 mod events;
 pub(crate) mod facts;
 mod grants;
+mod instances;
 mod integrity;
 mod liveness;
 mod local;
@@ -65,6 +66,7 @@ pub enum Invariant {
     Programs,
     DryRuns,
     Budgets,
+    Instances,
 }
 
 impl Invariant {
@@ -98,6 +100,7 @@ impl Invariant {
             Invariant::Programs => (programs::PROMISE, programs::check),
             Invariant::DryRuns => (dry_runs::PROMISE, dry_runs::check),
             Invariant::Budgets => (budgets::PROMISE, budgets::check),
+            Invariant::Instances => (instances::PROMISE, instances::check),
         }
     }
 }

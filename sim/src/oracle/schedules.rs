@@ -96,7 +96,7 @@ fn due_times(facts: &Facts, standing: &Standing, until: i64) -> Vec<Due> {
     let text = schedule["interval"].as_str().or(schedule["cron"].as_str());
     let nth: Box<dyn Fn(i64) -> Due> = match numbers(text.unwrap_or_default())[..] {
         [minutes] => Box::new(move |turn| {
-            let since = (turn + 1) * minutes * MINUTE_MS;
+            let since = (turn + i64::from(schedule["immediate"] != true)) * minutes * MINUTE_MS;
             asked + since..=told + since
         }),
         [minute, hour] => Box::new(move |turn| {

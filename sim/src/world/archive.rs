@@ -66,8 +66,10 @@ async fn look(wanted: fn(&Run) -> bool) -> Option<()> {
         let keep_ms = world.keep_ms().unwrap_or(FOR_EVER_MS);
         for id in missing {
             if world.archive.pruned.insert(id) {
-                world
-                    .observe(Observation::Pruned { run: world.archive.runs[&id].clone(), keep_ms });
+                world.observe(Observation::Pruned {
+                    run: world.archive.runs[&id].clone().into(),
+                    keep_ms,
+                });
             }
         }
     });

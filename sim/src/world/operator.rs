@@ -50,6 +50,15 @@ pub async fn perform(plan: &Plan) -> Option<()> {
                 let what = what.clone();
                 beside(move || trigger(what, number));
             }
+            Action::Instantiate(what) => {
+                let params = what.params();
+                beside(move || async move {
+                    let flow =
+                        ask("flow.instantiate", params).await?["flow_id"].as_str()?.to_owned();
+                    trigger(Trigger { flow, ..Trigger::default() }, number).await
+                });
+            }
+            Action::EndInstance => beside(steering::end_instance),
             Action::Submit(what) => {
                 let Some(flow) = plan.flow(&what.flow) else { continue };
                 let (what, params) = (what.clone(), what.params(flow, &format!("t{number}")));

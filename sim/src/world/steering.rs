@@ -70,6 +70,11 @@ pub async fn cancel(index: usize) -> Option<Value> {
     ask("run.cancel", json!({ "run_id": run.run_id })).await
 }
 
+pub async fn end_instance() -> Option<Value> {
+    let live = ask("flow.instance.live", json!({})).await?;
+    switch("flow.instance.end", live["instances"][0]["flow_id"].as_str()?).await
+}
+
 pub async fn answer() -> Option<()> {
     let cards = ask("card.list", json!({})).await?;
     let is_question = |card: &&Value| card["kind"] == "ask" || card["kind"] == "permit";

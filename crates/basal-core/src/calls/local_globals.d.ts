@@ -8,6 +8,8 @@ interface HostError extends Error {
   data: { code: string; [field: string]: unknown };
 }
 
+/** What a library in `imports` exports. */
+declare function require(name: string): any;
 declare function now(): number;
 declare function random(): number;
 declare function formatTime(time: number | Date, pattern: string, zone?: string): string;

@@ -116,6 +116,9 @@ pub enum Local {
         key: String,
         notice: Option<Notice>,
     },
+    /// Standalone, no agent has a board to wait on.
+    ResolveWait,
+    EndInstance,
     Facts {
         agent: String,
         groups: Vec<&'static str>,

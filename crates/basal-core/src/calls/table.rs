@@ -1,6 +1,6 @@
 //! Every call that a script can make to the parent.
 
-use super::{Action, Class, Grants, fetch, files, git, local, models, ops, waits};
+use super::{Action, Class, Grants, Local, fetch, files, git, local, models, ops, waits};
 use crate::Failure;
 use crate::shape::Object;
 
@@ -212,6 +212,22 @@ pub const TABLE: &[HostCall] = &[
         grant: Some("sinks"),
         signature: "(notice: { key: string }) => Promise<{ outcome: 'resolved' | 'unchanged' }>",
         check: waits::resolve_notice,
+    },
+    HostCall {
+        name: "sink.wait.resolve",
+        params: &["outcome", "note"],
+        classes: &[Class::Local],
+        grant: Some("sinks"),
+        signature: "(outcome: 'met' | 'failed', note?: string) => Promise<{ resolved: number }>",
+        check: waits::resolve_wait,
+    },
+    HostCall {
+        name: "instance.end",
+        params: &[],
+        classes: &[Class::Local],
+        grant: None,
+        signature: "() => Promise<void>",
+        check: |_, _| Ok(Action::Local(Local::EndInstance)),
     },
     HostCall {
         name: "facts",

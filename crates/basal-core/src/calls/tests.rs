@@ -29,7 +29,7 @@ fn catalog() -> Vec<crate::manifest::Tool> {
 fn wide() -> Grants {
     grants(json!({
         "sinks": [{"agent": "me", "digest_max": "piggyback"}, {"agent": "b", "digest_max": "wake"},
-                  {"kind": "notice", "severity_max": "info"}],
+                  {"kind": "notice", "severity_max": "info"}, {"kind": "wait"}],
         "status": ["me"], "facts": {"targets": ["me"]}, "ask": true,
         "ops": [{"module": "m", "op": "look"}, {"module": "m", "op": "pay", "on_unknown": "reject"}],
         "llm": {"iq": 1, "token_cap": {"tokens": 9, "window": "1h"}, "max_output": 5, "tools": true},
@@ -83,6 +83,7 @@ fn every_call_has_its_class_and_is_denied_without_its_grant() {
         "rev": "a", "from": "a", "to": "b", "url": "https://a.example", "agent": "me",
         "item": {"title": "t", "body": "b"}, "duration": 1, "path": "out/a",
         "question": {"title": "t", "options": ["a"]}, "module": "m", "op": "look",
+        "outcome": "met",
     });
     for entry in TABLE {
         let mut args = values.as_object().unwrap().clone();
@@ -453,7 +454,7 @@ fn a_body_that_is_not_a_string_is_sent_as_json() {
 
 #[test]
 fn the_card_shows_every_grant_resolved() {
-    let card = Approval::new(&wide(), "return 1;\r\n", "abc").to_string();
+    let card = Approval::new(&wide(), &code("return 1;\r\n")).to_string();
     assert_eq!(
         card,
         "\
@@ -488,6 +489,7 @@ May       - read files in /w
           - learn facts about agent me
           - wait for and read the events m/n
           - send you notices
+          - resolve what its agent waits for
           - put questions to you
           - keep its own state, and nothing else
 Warnings  ! requests to http://127.0.0.1:81 are not encrypted
@@ -507,7 +509,7 @@ fn the_card_escapes_the_author_s_text_and_shows_only_raised_limits() {
         "title": text, "purpose": text, "explanation": text, "changes": text,
         "fs": {"write": [format!("/{text}")]}, "deadline": "2h", "limits": {"cpu": "1s"},
     }));
-    let card = Approval::new(&grants, text, "abc");
+    let card = Approval::new(&grants, &code(text));
     assert_eq!(card.to_string().matches(r"\u{1b}[2J\u{202e}").count(), 6);
     assert_eq!(card.raised_limits, ["deadline per run: 2h (default 10m)"]);
 }
@@ -524,7 +526,11 @@ fn the_card_warns_only_of_what_is_granted() {
             vec!["wide_root", "writes_repository"],
         ),
     ] {
-        let warnings = Approval::new(&grants(fields), "", "").warnings;
+        let warnings = Approval::new(&grants(fields), &code("")).warnings;
         assert_eq!(warnings.iter().map(|warning| &warning.code).collect::<Vec<_>>(), codes);
     }
+}
+
+fn code(script: &str) -> crate::Code {
+    crate::Code { hash: "abc".into(), ..crate::Code::new(script.into(), "".into(), [].into()) }
 }

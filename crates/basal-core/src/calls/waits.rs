@@ -96,6 +96,17 @@ pub(super) fn resolve_notice(grants: &Grants, args: &Object) -> Checked {
     Ok(Action::Local(Local::Notice { key: notice_key(&fields)?, notice: None }))
 }
 
+pub(super) fn resolve_wait(grants: &Grants, args: &Object) -> Checked {
+    if !grants.manifest.resolves_waits {
+        return Err(denied(
+            r#"the manifest has no wait sink; add {"kind": "wait"} to `sinks`"#.into(),
+        ));
+    }
+    args.required("outcome")?.choice(&[("met", ()), ("failed", ())])?;
+    args.optional("note", |node| string_up_to(node, 500, "too_large"))?;
+    Ok(Action::Local(Local::ResolveWait))
+}
+
 fn notice_max(grants: &Grants) -> Result<Severity, Failure> {
     grants.manifest.notice_max.ok_or_else(|| {
         let sink = r#"{"kind": "notice", "severity_max": "info"}"#;

@@ -1,8 +1,8 @@
 //! Turning a trigger into a run, once, and starting runs in order as slots come free.
 
-use super::Core;
 use super::rate::Pressure;
 use super::runs::Run;
+use super::{Core, Flow};
 use crate::journal::{End, Entry, Record};
 use crate::run::Pace;
 use crate::{
@@ -52,6 +52,15 @@ impl Core {
             let id = &self.flows[&flow].row.id;
             Failure::new("not_approved", format!("{id} has no approved version; approve one first"))
         })?;
+        let Flow { row, .. } = &self.flows[&flow];
+        if install.is_package() || row.has_expired(now) {
+            let why = if install.is_package() {
+                "is a package, and only its instances run"
+            } else {
+                "has expired"
+            };
+            return Err(Failure::new("not_approved", format!("{} {why}", row.id)));
+        }
         self.make_way(now, flow, source)?;
 
         self.last.run += 1;

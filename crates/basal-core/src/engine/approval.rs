@@ -35,13 +35,7 @@ pub struct Installed {
 
 impl Core {
     pub fn install(&mut self, now: Now, submission: Submission) -> Result<Installed, Failure> {
-        let rules = submission.author.as_ref().and_then(|author| self.rules.get(author));
-        let mut names = submission.grants.binding.ops.iter().map(Tool::name);
-        if let Some(name) = names.find(|name| rules.is_some_and(|rules| rules.denies(name))) {
-            let message =
-                format!("{} is denied to this agent, and so to its flows", excerpt(&name));
-            return Err(Failure::new("denied", message));
-        }
+        self.check_denied(submission.author.as_deref(), &submission.grants)?;
         if let Some(known) = self.known_install(&submission)? {
             return Ok(Installed {
                 card_id: known.card_id.clone(),
@@ -104,21 +98,54 @@ impl Core {
         let Some(install) = flow.pending.clone().filter(seen) else {
             return flow.approved.clone().filter(seen).ok_or_else(|| not_pending(flow));
         };
+        self.close_pending(install.flow, InstallState::Approved);
+        self.adopt(now, install.clone());
+        self.upgrade_instances(now, &install);
+        Ok(install)
+    }
+
+    /// Makes this the version that the flow's new runs have.
+    pub(super) fn adopt(&mut self, now: Now, install: Arc<Install>) {
         let number = install.flow;
-        self.close_pending(number, InstallState::Approved);
         let flow = self.flow_mut(number);
         // A schedule keeps its position through a version that leaves its times as they were.
         let schedules = [flow.schedule(), install.grants.manifest.trigger.schedule()];
         let [old, new] = schedules.map(|schedule| schedule.map(|it| &it.timing));
         if old != new {
-            flow.row.position = now.wall;
+            flow.row.position = schedules[1].map_or(now.wall, |it| it.start(now.wall));
         }
         flow.row.first_approved_at.get_or_insert(now.wall);
         flow.row.epochs.insert(install.kv().epoch);
-        self.replace_approved(install.clone());
+        self.replace_approved(install);
         self.drop_old_state(number);
         self.fill_slots(now, number);
-        Ok(install)
+    }
+
+    /// Records an install that needs no card, of code that is stored.
+    pub(super) fn install_approved(
+        &mut self,
+        flow: FlowNumber,
+        code_hash: String,
+        grants: Grants,
+    ) -> Arc<Install> {
+        self.last.install += 1;
+        let install =
+            Install { number: self.last.install, flow, code_hash, card_id: String::new(), grants };
+        let row = InstallRow { state: InstallState::Approved, ..install.pending_row() };
+        self.out.changes.push(Change::InstallSaved(row));
+        Arc::new(install)
+    }
+
+    pub(super) fn check_denied(&self, agent: Option<&str>, grants: &Grants) -> Result<(), Failure> {
+        let rules = agent.and_then(|agent| self.rules.get(agent));
+        let mut names = grants.binding.ops.iter().map(Tool::name);
+        let Some(name) = names.find(|name| rules.is_some_and(|rules| rules.denies(name))) else {
+            return Ok(());
+        };
+        Err(Failure::new(
+            "denied",
+            format!("{} is denied to this agent, and so to its flows", excerpt(&name)),
+        ))
     }
 
     pub(super) fn replace_approved(&mut self, install: Arc<Install>) {
@@ -148,6 +175,17 @@ impl Core {
         let Ok(flow) = self.flow(id) else { return Ok(None) };
         if author.is_some() && *author != flow.row.owner {
             let message = format!("the flow id {id:?} belongs to someone else; choose another");
+            return Err(Failure::new("flow_id_taken", message));
+        }
+        let kind = |it: &Grants| (it.binding.package, it.manifest.template.is_some());
+        let has_instances = !self.instances_of(flow.row.number).is_empty();
+        let is_other = |it: &Arc<Install>| kind(&it.grants) != kind(grants);
+        if flow.approved.as_ref().is_some_and(is_other)
+            && (has_instances || flow.runs().next().is_some())
+        {
+            let message = format!(
+                "{id} is in use as another kind of flow; revoke it first, or choose another id"
+            );
             return Err(Failure::new("flow_id_taken", message));
         }
         if earlier.iter().any(|row| row.code_hash != code.hash) {

@@ -15,6 +15,8 @@ use crate::{
 /// A flow's owner hears when it has failed this often in a row.
 const KEEPS_FAILING: u32 = 3;
 
+const WITH_ITS_PACKAGE: &str = "its package was disabled";
+
 impl Core {
     /// Its runs in flight go on, and no other starts. Says whether that is a change.
     pub fn disable(
@@ -42,6 +44,14 @@ impl Core {
         self.flow_mut(number).row.disabled = Some(Disabled { by, reason, at: now.wall, card_id });
         self.save_flow(number);
         self.out.effects.push(Effect::Halted);
+        for instance in self.instances_of(number) {
+            self.disable(
+                now,
+                instance,
+                by.max(Disabler::Operator),
+                Some(WITH_ITS_PACKAGE.to_owned()),
+            );
+        }
         was.is_none()
     }
 
@@ -58,11 +68,23 @@ impl Core {
         (flow.row.disabled, flow.rate) = Default::default();
         self.save_flow(number);
         self.fill_slots(now, number);
+        for instance in self.instances_of(number) {
+            let disabled = self.flows[&instance].row.disabled.as_ref();
+            if disabled.is_some_and(|it| it.reason.as_deref() == Some(WITH_ITS_PACKAGE)) {
+                self.enable(now, instance, Disabler::Operator)?;
+            }
+        }
         Ok(true)
     }
 
     /// Withdraws the approval, and stops every unfinished run. No call is authorised after it.
     pub fn revoke(&mut self, now: Now, number: FlowNumber) -> bool {
+        if self.flows[&number].row.instance.is_some() {
+            return self.stop_instance(now, number, None);
+        }
+        for instance in self.instances_of(number) {
+            self.stop_instance(now, instance, None);
+        }
         let revoked = self.flow_mut(number).approved.take();
         self.flow_mut(number).row.allowed.clear();
         let state = InstallState::Revoked;

@@ -3,6 +3,7 @@
 mod admission;
 mod alarms;
 mod approval;
+mod instances;
 mod lifecycle;
 mod programs;
 mod rate;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 
 pub use admission::{Admission, MAX_BACKLOG, Source};
 pub use approval::{Installed, Submission};
+pub use instances::{Instantiated, Instantiation};
 pub use triggers::{Publication, Published, Seen, due_key};
 
 use crate::calls::Grants;
@@ -45,6 +47,10 @@ impl Install {
     /// Whether its runs are an agent's programs.
     pub fn is_codemode(&self) -> bool {
         self.grants.binding.codemode
+    }
+
+    pub fn is_package(&self) -> bool {
+        self.grants.binding.package
     }
 
     fn pending_row(&self) -> InstallRow {
@@ -88,6 +94,11 @@ impl Flow {
     /// Whether it takes events. Nobody chose to stop a flow that was too busy, so its events wait.
     fn listens(&self) -> bool {
         self.row.disabled.as_ref().is_none_or(|disabled| disabled.by == Disabler::RateLimit)
+    }
+
+    /// The version that its triggers start. A package's start nothing.
+    fn runnable(&self) -> Option<&Arc<Install>> {
+        self.approved.as_ref().filter(|install| !install.is_package())
     }
 
     fn runs_per_minute(&self) -> u32 {
@@ -157,6 +168,11 @@ pub struct Core {
     subscribers: BTreeMap<(String, String), BTreeSet<FlowNumber>>,
     /// By module and name: how many unfinished runs may wait for it.
     awaited: BTreeMap<(String, String), usize>,
+    /// By package.
+    rolls: BTreeMap<FlowNumber, instances::Roll>,
+    expiries: BTreeSet<(i64, FlowNumber)>,
+    /// Of the last event of an instance.
+    last_seq: u64,
     awake: Awake,
     /// Emptied as the runs that they belong to are loaded.
     fates: BTreeMap<CallId, Fate>,
@@ -191,6 +207,9 @@ impl Core {
             throttled: BTreeSet::new(),
             subscribers: BTreeMap::new(),
             awaited: BTreeMap::new(),
+            rolls: BTreeMap::new(),
+            expiries: BTreeSet::new(),
+            last_seq: 0,
             awake,
             fates,
             last: snapshot.last,
@@ -202,7 +221,9 @@ impl Core {
         for row in snapshot.flows {
             let (approved, pending) = (row.approved.map(install), row.pending.map(install));
             core.flow_numbers.extend((!row.uninstalled).then(|| (row.id.clone(), row.number)));
-            core.flows.insert(row.number, Flow { approved, pending, ..Flow::new(row) });
+            let number = row.number;
+            core.flows.insert(number, Flow { approved, pending, ..Flow::new(row) });
+            core.enter_instance(number);
         }
         for row in snapshot.unfinished {
             core.enrol(Run::new(row, install(row.install)));

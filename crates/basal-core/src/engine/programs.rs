@@ -7,10 +7,7 @@ use super::{Admission, Core, Install, Source};
 use crate::calls::Grants;
 use crate::codemode::{self, Permit, Program, Rule};
 use crate::manifest::{Binding, Manifest, Tool};
-use crate::{
-    CallId, Change, Code, Failure, FlowNumber, InstallRow, InstallState, Json, Now, RunId,
-    code_hash,
-};
+use crate::{CallId, Change, Code, Failure, FlowNumber, Json, Now, RunId};
 
 impl Core {
     /// What an agent's program meets if it calls this tool. The operator's own never asks.
@@ -44,18 +41,11 @@ impl Core {
         let manifest = Manifest::parse(&text).expect("basal's own manifest is valid");
         let ops = tools.into_iter().cloned().collect();
         let binding = Binding { ops, codemode: true, ..Binding::default() };
-        let code = Code { hash: code_hash(&script, &text), script, manifest: text };
-        self.last.install += 1;
-        let install = Install {
-            number: self.last.install,
-            flow,
-            code_hash: code.hash.clone(),
-            card_id: String::new(),
-            grants: Grants { manifest, binding },
-        };
-        let row = InstallRow { state: InstallState::Approved, ..install.pending_row() };
-        self.out.changes.extend([Change::CodeSaved(code), Change::InstallSaved(row)]);
-        self.replace_approved(Arc::new(install));
+        let code = Code::new(script, text, Default::default());
+        let hash = code.hash.clone();
+        self.out.changes.push(Change::CodeSaved(code));
+        let install = self.install_approved(flow, hash, Grants { manifest, binding });
+        self.replace_approved(install);
         flow
     }
 

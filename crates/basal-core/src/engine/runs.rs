@@ -5,6 +5,7 @@ use std::mem;
 use std::sync::Arc;
 
 use super::alarms::Booking;
+use super::instances::{Ending, expired};
 use super::{Core, Flow, Install};
 use crate::calls::Reply;
 use crate::codemode::Permit;
@@ -13,7 +14,7 @@ use crate::journal::{End, Entry, OutOfOrder};
 use crate::run::{Found, Live, Pace, Report, Step, Verdict, not_unknown};
 use crate::{
     ActivationId, Alarm, CallId, Change, Effect, Failure, Json, LocalCall, Now, Position, Read,
-    RunId, RunNumber, RunRow, RunState, Search, Status,
+    RunId, RunNumber, RunRow, RunState, Search, Status, earlier,
 };
 
 #[derive(Debug)]
@@ -80,11 +81,13 @@ impl Run {
 impl Core {
     pub fn next_alarm(&self) -> Alarm {
         let (due, throttled) = (self.due.first(), self.throttled.first());
+        let due = earlier(due, self.expiries.first());
         self.alarms.next().or(Alarm { wall: due.map(|it| it.0), uptime: throttled.map(|it| it.0) })
     }
 
     /// Only here is a host given up on, so that every reply which has arrived is taken first.
     pub fn tick(&mut self, now: Now) {
+        self.expire_instances(now);
         for run in self.alarms.rung(now) {
             if self.step(now, run, |step| step.check_flights()).is_none() {
                 self.touch(now, run);
@@ -268,20 +271,28 @@ impl Core {
             now,
             activations: &mut self.activations,
             out: &mut self.out,
+            ends_instance: false,
         };
+        // An input can come between the expiry and its alarm.
+        if step.flow.has_expired(now) {
+            step.end(expired());
+        }
         let result = input(&mut step);
-        if let Some(end) = step.advance() {
-            let flow = run.install.flow;
+        let (end, flow, ends_instance) = (step.advance(), run.install.flow, step.ends_instance);
+        if let Some(end) = end {
             self.retire(now, number, end);
             self.fill_slots(now, flow);
-            return Some(result);
+        } else {
+            let (alarm, stopped) = (step.alarm(), step.is_stopped());
+            let booking = Booking { alarm, lingers_until: live.lingers_until() };
+            if status.state == RunState::Waiting && !live.has_activation() {
+                run.life = Life::Dormant;
+            }
+            self.store(now, number, status, booking, stopped);
         }
-        let (alarm, stopped) = (step.alarm(), step.is_stopped());
-        let booking = Booking { alarm, lingers_until: live.lingers_until() };
-        if status.state == RunState::Waiting && !live.has_activation() {
-            run.life = Life::Dormant;
+        if ends_instance {
+            self.end_instance(now, flow, Ending::Done);
         }
-        self.store(now, number, status, booking, stopped);
         Some(result)
     }
 
@@ -327,5 +338,6 @@ impl Core {
         self.drop_old_state(run.install.flow);
         self.out.changes.push(Change::RunEnded { run: number, end, at: now.wall });
         self.out.effects.push(Effect::Ended(number));
+        self.tidy_instance(now, run.install.flow);
     }
 }

@@ -150,7 +150,7 @@ impl Core {
         self.due.extend(due.map(|due| (due, number)));
 
         let triggers =
-            flow.approved.iter().flat_map(|it| it.grants.manifest.trigger.subscriptions());
+            flow.runnable().into_iter().flat_map(|it| it.grants.manifest.trigger.subscriptions());
         for it in triggers {
             let topic = (it.filter.module.clone(), it.filter.name.clone());
             self.subscribers.entry(topic).or_default().insert(number);
@@ -161,7 +161,7 @@ impl Core {
 impl Flow {
     /// The schedule of its approved version.
     pub fn schedule(&self) -> Option<&crate::schedule::Schedule> {
-        self.approved.as_ref()?.grants.manifest.trigger.schedule()
+        self.runnable()?.grants.manifest.trigger.schedule()
     }
 
     pub fn next_due(&self) -> Option<i64> {
@@ -170,10 +170,13 @@ impl Flow {
 
     /// How this flow takes an event that was published `at`, if it does.
     fn wants(&self, now: Now, event: &Event, at: i64, is_dated: bool) -> Option<Source> {
-        if !self.listens() || is_dated && Some(at) < self.row.first_approved_at {
+        if !self.listens()
+            || self.row.has_expired(now)
+            || is_dated && Some(at) < self.row.first_approved_at
+        {
             return None;
         }
-        let subscriptions = self.approved.as_ref()?.grants.manifest.trigger.subscriptions().iter();
+        let subscriptions = self.runnable()?.grants.manifest.trigger.subscriptions().iter();
         let matching = subscriptions.filter(|it| it.filter.matches(event));
         let expiries = matching.map(|it| it.max_age_ms.map(|age| at.saturating_add_unsigned(age)));
         let expires_at = expiries.max_by_key(|expiry| expiry.unwrap_or(i64::MAX))?;

@@ -17,6 +17,8 @@ pub enum Agents {
     /// The one agent that is the flow's audience.
     Audience(String),
     All,
+    /// In a package: the agent of each instance.
+    Owner,
 }
 
 impl Agents {
@@ -24,6 +26,7 @@ impl Agents {
         match self {
             Agents::Named(name) | Agents::Audience(name) => name == agent,
             Agents::All => is_agent_name(agent),
+            Agents::Owner => false,
         }
     }
 
@@ -32,6 +35,7 @@ impl Agents {
         match self {
             Agents::Named(name) | Agents::Audience(name) => format!("agent {name}"),
             Agents::All => "any agent".to_owned(),
+            Agents::Owner => "its own agent".to_owned(),
         }
     }
 }
@@ -66,7 +70,7 @@ pub(super) fn audience(node: Node) -> Result<Agents, Problem> {
     match (kind.string()?.as_str(), fields.get("id")) {
         ("global", None) => Ok(Agents::All),
         ("global", Some(id)) => Err(id.problem("a global audience has no id; remove it")),
-        ("agent", _) => name(fields.required("id")?).map(Agents::Audience),
+        ("agent", _) => one(fields.required("id")?, Agents::Audience),
         ("workspace", _) => Err(kind.problem("workspaces exist only in a fleet")),
         _ => Err(kind.expected("`global` or `agent`")),
     }
@@ -78,15 +82,16 @@ pub(super) fn recipients(node: Node, audience: Option<&Agents>) -> Result<Agents
         (true, Some(audience)) => Ok(audience.clone()),
         (true, None) => Err(node.problem("`$audience` needs the field `audience`")),
         (false, Some(_)) => Err(node.expected("`$audience`, since the flow has an audience")),
-        (false, None) => name(node).map(Agents::Named),
+        (false, None) => one(node, Agents::Named),
     }
 }
 
 pub(super) fn sinks(
     fields: &Object,
     audience: Option<&Agents>,
-) -> Result<(Vec<DigestGrant>, Option<Severity>), Problem> {
+) -> Result<(Vec<DigestGrant>, Option<Severity>, bool), Problem> {
     let (mut digests, mut notice_max): (Vec<DigestGrant>, Option<Severity>) = Default::default();
+    let mut resolves_waits = false;
     for node in fields.list("sinks", Ok)? {
         let Some(kind) = node.entries()?.into_iter().find(|entry| entry.name == "kind") else {
             let sink = node.object(&["agent", "digest_max"], &["break_through", "status_group"])?;
@@ -105,9 +110,8 @@ pub(super) fn sinks(
                 notice_max = Some(sink.required("severity_max")?.choice(&Severity::NAMED)?);
             }
             "notice" => return Err(node.problem("there already is a notice sink; keep only one")),
-            name @ ("wait" | "room") => {
-                return Err(kind.value.unsupported(&format!("a `{name}` sink")));
-            }
+            "wait" => resolves_waits = node.object(&["kind"], &[]).map(|_| true)?,
+            "room" => return Err(kind.value.unsupported("a `room` sink")),
             _ => {
                 return Err(kind
                     .value
@@ -115,7 +119,7 @@ pub(super) fn sinks(
             }
         }
     }
-    Ok((digests, notice_max))
+    Ok((digests, notice_max, resolves_waits))
 }
 
 pub(super) fn facts(node: Node, audience: Option<&Agents>) -> Result<FactsGrant, Problem> {
@@ -123,11 +127,15 @@ pub(super) fn facts(node: Node, audience: Option<&Agents>) -> Result<FactsGrant,
     let text = fields.optional("text", Node::boolean)?.unwrap_or(false);
     fields.required("targets")?;
     let target = |node: Node| match (node.string()? == AUDIENCE, audience) {
-        (false, _) => name(node).map(Agents::Named),
+        (false, _) => one(node, Agents::Named),
         (true, Some(Agents::All)) if !text => Ok(Agents::All),
         (true, _) => Err(node.problem("`$audience` here needs a global audience, and no `text`")),
     };
     Ok(FactsGrant { targets: fields.list("targets", target)?, text })
+}
+
+fn one(node: Node, named: fn(String) -> Agents) -> Result<Agents, Problem> {
+    if node.string()? == "$self" { Ok(Agents::Owner) } else { name(node).map(named) }
 }
 
 fn name(node: Node) -> Result<String, Problem> {

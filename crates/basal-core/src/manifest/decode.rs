@@ -3,6 +3,7 @@
 //! Each object lists the fields it reads, then those it refuses by name. To support one, move its
 //! name to the first list and read it.
 
+use super::template::{AT, Template};
 use super::{Limits, Manifest, agents, is_agent_name, net, trigger};
 use crate::duration;
 use crate::shape::{Node, Object, Problem};
@@ -34,22 +35,27 @@ const FIELDS: &[&str] = &[
     "ask",
     "llm",
     "model_cost_usd",
-];
-
-const UNSUPPORTED: &[&str] = &[
-    "claims",
-    "board_read",
-    "board",
-    "for_target",
-    "max_targets",
-    "private_content_providers",
     "params",
     "template",
     "imports",
 ];
 
+const UNSUPPORTED: &[&str] =
+    &["claims", "board_read", "board", "for_target", "max_targets", "private_content_providers"];
+
 const MAX_DEADLINE_MS: u64 = 31_536_000_000;
 const MAX_CPU_MS: u64 = 600_000;
+
+/// `node` has the template's bounds filled in.
+pub(super) fn with_template(node: Node, template: Option<Template>) -> Result<Manifest, Problem> {
+    let manifest = manifest(node)?;
+    let has_at = template.iter().flat_map(|it| &it.holes).any(|hole| hole.place == AT);
+    if manifest.trigger.schedule().is_some_and(|it| it.once_at().is_some()) && !has_at {
+        let trigger = node.object(FIELDS, UNSUPPORTED)?.required("trigger")?;
+        return Err(trigger.problem(r#"`at` is for a template, and takes "$params.NAME""#));
+    }
+    Ok(Manifest { template: template.map(Into::into), ..manifest })
+}
 
 pub(super) fn manifest(node: Node) -> Result<Manifest, Problem> {
     let fields = node.object(FIELDS, UNSUPPORTED)?;
@@ -59,7 +65,7 @@ pub(super) fn manifest(node: Node) -> Result<Manifest, Problem> {
     let fs = fields.section("fs", &["read", "write"], &[])?;
     let audience = fields.optional("audience", agents::audience)?;
     let audience = audience.as_ref();
-    let (digests, notice_max) = agents::sinks(&fields, audience)?;
+    let (digests, notice_max, resolves_waits) = agents::sinks(&fields, audience)?;
     Ok(Manifest {
         id: id(fields.required("id")?)?,
         version: fields.required("version")?.integer(1..=u32::MAX)?,
@@ -71,6 +77,9 @@ pub(super) fn manifest(node: Node) -> Result<Manifest, Problem> {
         digests,
         status: fields.list("status", |node| agents::recipients(node, audience))?,
         notice_max,
+        resolves_waits,
+        template: None,
+        imports: super::imports::pins(&fields)?,
         facts: fields.optional("facts", |node| agents::facts(node, audience))?.unwrap_or_default(),
         waits: fields.list("waits", trigger::wait)?,
         ask: fields.optional("ask", Node::boolean)?.unwrap_or(false),
@@ -83,7 +92,11 @@ pub(super) fn manifest(node: Node) -> Result<Manifest, Problem> {
         fs_read: fs.list("read", root)?,
         fs_write: fs.list("write", root)?,
         git_read: fields.section("git", &["read"], &[])?.list("read", root)?,
-        net: net::grants(&fields.section("net", &["fetch"], &[])?)?.into(),
+        net: net::grants(
+            &fields.section("net", &["fetch"], &[])?,
+            fields.get("template").is_some(),
+        )?
+        .into(),
         secrets: super::secrets::grants(&fields)?.into(),
         concurrency: fields
             .optional("concurrency", |node| node.integer(1..=1_024))?
@@ -101,8 +114,7 @@ fn id(node: Node) -> Result<String, Problem> {
     if !(1..=63).contains(&id.len()) || !id.bytes().all(allowed) {
         return Err(node.expected("1 to 63 of a-z, 0-9, `-` and `_`"));
     }
-    let suffix = id.rsplit_once('_').map_or("", |(_, suffix)| suffix);
-    if suffix.len() == 16 && suffix.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+    if super::is_instance_id(&id) {
         return Err(node.problem(
             "ids that end in `_` and 16 hex digits are kept for instances; choose another",
         ));
@@ -136,16 +148,16 @@ fn placement(node: Node) -> Result<String, Problem> {
     name.map(str::to_owned).ok_or_else(|| node.expected("`machine:` and a node's name"))
 }
 
-/// A string that is not one of the placeholders of packages, templates and audiences.
+/// A string that stands for no agent.
 pub(super) fn literal(node: Node) -> Result<String, Problem> {
     let text = node.string()?;
-    if text == "$self" || text == "$audience" || text.starts_with("$params.") {
-        return Err(node.unsupported(&format!("`{text}`")));
+    if text == "$self" || text == "$audience" {
+        return Err(node.problem(format!("`{text}` cannot stand here")));
     }
     Ok(text)
 }
 
-fn root(node: Node) -> Result<String, Problem> {
+pub(super) fn root(node: Node) -> Result<String, Problem> {
     let path = literal(node)?;
     let first = path.split('/').next();
     if path.is_empty() || !matches!(first, Some("" | "~" | ".")) || path.contains('\0') {

@@ -17,13 +17,20 @@ pub struct ManifestError {
     /// Such as `net.fetch[0].host`; empty when no one field is at fault.
     pub field: String,
     pub message: String,
+    pub code: &'static str,
 }
 
 impl ManifestError {
     pub(super) fn too_large(bytes: usize) -> ManifestError {
         let message =
             format!("the manifest is {bytes} bytes; shorten it to {}", Manifest::MAX_BYTES);
-        ManifestError { line: 1, column: 1, field: String::new(), message }
+        ManifestError {
+            line: 1,
+            column: 1,
+            field: String::new(),
+            message,
+            code: "invalid_manifest",
+        }
     }
 
     pub(super) fn locate(document: &str, problem: Problem) -> ManifestError {
@@ -33,6 +40,7 @@ impl ManifestError {
             column: before.chars().rev().take_while(|&character| character != '\n').count() + 1,
             field: problem.field,
             message: problem.message,
+            code: problem.code,
         }
     }
 }
@@ -49,12 +57,12 @@ impl fmt::Display for ManifestError {
 
 impl From<ManifestError> for Failure {
     fn from(error: ManifestError) -> Failure {
-        Failure::new("invalid_manifest", error)
+        Failure::new(error.code, &error)
     }
 }
 
 /// Names the habits from JavaScript that JSON does not allow, which serde's messages do not.
-pub(super) fn check_syntax(document: &str) -> Result<(), ManifestError> {
+pub(crate) fn check_syntax(document: &str) -> Result<(), ManifestError> {
     let Err(error) = serde_json::from_str::<IgnoredAny>(document) else { return Ok(()) };
     let lines_before = document.split_inclusive('\n').take(error.line().saturating_sub(1));
     let line_start: usize = lines_before.map(str::len).sum();
@@ -62,11 +70,11 @@ pub(super) fn check_syntax(document: &str) -> Result<(), ManifestError> {
     let (before, rest) = document.split_at(offset);
 
     let message = if document.trim().is_empty() {
-        "the manifest is empty; it needs `id`, `version`, `purpose` and `trigger`".to_owned()
+        "the file is empty; it must hold a JSON object".to_owned()
     } else if error.is_eof() {
-        "the manifest ends too soon; close every string, bracket and brace".to_owned()
+        "the file ends too soon; close every string, bracket and brace".to_owned()
     } else if rest.starts_with(['/', '#']) {
-        "JSON has no comments; remove this comment, or move it to `explanation`".to_owned()
+        "JSON has no comments; remove this comment".to_owned()
     } else if rest.starts_with([']', '}']) && before.trim_end().ends_with(',') {
         offset = before.trim_end().len() - 1;
         "JSON allows no trailing comma; remove it".to_owned()
@@ -76,5 +84,8 @@ pub(super) fn check_syntax(document: &str) -> Result<(), ManifestError> {
         let cause = error.to_string();
         format!("not valid JSON: {}", cause.split(" at line ").next().unwrap_or(&cause))
     };
-    Err(ManifestError::locate(document, Problem { offset, field: String::new(), message }))
+    Err(ManifestError::locate(
+        document,
+        Problem { offset, field: String::new(), message, code: "invalid_manifest" },
+    ))
 }

@@ -4,29 +4,43 @@ mod agents;
 mod binding;
 mod decode;
 mod error;
+mod imports;
+mod instance;
 mod llm;
 mod net;
 mod ops;
+mod param;
 mod secrets;
+mod template;
 #[cfg(test)]
 mod tests;
 mod trigger;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use agents::{Agents, DigestGrant, FactsGrant, Severity};
 pub use binding::{Binding, Root};
 pub use error::ManifestError;
+pub(crate) use error::check_syntax;
+pub use imports::Libraries;
+pub use instance::{Narrowing, instance_id, is_instance_id};
 pub use llm::{CostGrant, LlmGrant};
 pub use net::{NetGrant, Reach, is_read, is_reserved_header};
 pub(crate) use net::{header_name, method};
 pub use ops::{OpGrant, Tool, ToolInfo, Toolbox};
+pub use param::{Bounds, Param};
 pub use secrets::{SECRET_NAME_RULE, SecretGrant, is_secret_name};
+pub use template::Template;
 pub(crate) use trigger::filter;
 pub use trigger::{Subscription, Trigger};
 
+use crate::Failure;
 use crate::event::Filter;
 use crate::shape::Node;
+
+/// Leaves room for `_` and 16 digits.
+const MAX_PACKAGE_ID_BYTES: usize = 46;
 
 /// A decoded, valid manifest.
 #[derive(Debug, Clone, PartialEq)]
@@ -48,6 +62,12 @@ pub struct Manifest {
     pub ask: bool,
     pub ops: Vec<OpGrant>,
     pub llm: Option<LlmGrant>,
+    /// It may resolve its agent's waits.
+    pub resolves_waits: bool,
+    /// With one, the other fields have its bounds in place of its placeholders.
+    pub template: Option<Arc<Template>>,
+    /// Each library's pin.
+    pub imports: BTreeMap<String, String>,
     pub state_epoch: u32,
     /// The node that runs it.
     pub placement: Option<String>,
@@ -86,16 +106,69 @@ impl Manifest {
         }
         let document = without_mark(text);
         error::check_syntax(document)?;
-        decode::manifest(Node::root(document))
-            .map_err(|problem| ManifestError::locate(document, problem))
+        let template =
+            Template::read(document).map_err(|it| ManifestError::locate(document, it))?;
+        let widest = template.as_ref().map(Template::widest);
+        let document = widest.as_deref().unwrap_or(document);
+        let read = || decode::with_template(Node::root(document), template);
+        read().map_err(|problem| ManifestError::locate(document, problem))
+    }
+
+    /// As an install with this binding has it: in its pack's namespace, and narrowed to its instance.
+    pub fn bound(self, binding: &Binding) -> Result<Manifest, ManifestError> {
+        let manifest = self.in_namespace(binding.namespace.as_deref());
+        binding.instance.as_ref().map_or(Ok(manifest.clone()), |it| manifest.narrow(it))
+    }
+
+    pub fn in_namespace(self, namespace: Option<&str>) -> Manifest {
+        Manifest { id: namespace.map_or(self.id.clone(), |it| format!("{it}/{}", self.id)), ..self }
+    }
+
+    /// For a listed pack's flow. `ops` are its ops, with their classes.
+    pub fn check_read_only(&self, ops: &[Tool]) -> Result<(), Failure> {
+        let writes = |grant: &&NetGrant| !grant.methods.iter().all(|method| is_read(method));
+        let grant = if !self.fs_write.is_empty() {
+            "`fs.write`".to_owned()
+        } else if let Some(grant) = self.net.iter().find(writes) {
+            format!("each method but GET and HEAD for {}", grant.origin)
+        } else if let Some(tool) = ops.iter().find(|tool| tool.class != crate::calls::Class::Query)
+        {
+            format!("the op {}", crate::text::excerpt(&tool.name()))
+        } else {
+            return Ok(());
+        };
+        let message = format!(
+            "a listed pack is read-only; remove {grant}, or install the folder as a flow of your own"
+        );
+        Err(Failure::new("pack_read_only", message))
+    }
+
+    fn agents(&self) -> impl Iterator<Item = &Agents> {
+        let sinks = self.digests.iter().map(|grant| &grant.agents);
+        sinks.chain(&self.status).chain(&self.facts.targets)
+    }
+
+    /// Whether only instances of it can run.
+    pub fn needs_instance(&self) -> bool {
+        self.template.is_some() || self.agents().any(|agents| *agents == Agents::Owner)
+    }
+
+    pub fn check_package(&self) -> Result<(), Failure> {
+        let rule = if self.id.rsplit('/').next().is_some_and(|id| id.len() > MAX_PACKAGE_ID_BYTES) {
+            format!("a package's `id` has at most {MAX_PACKAGE_ID_BYTES} bytes")
+        } else if self.agents().any(|agents| *agents != Agents::Owner) {
+            r#"in a package, every agent is "$self""#.to_owned()
+        } else {
+            return Ok(());
+        };
+        Err(Failure::new("invalid_manifest", rule))
     }
 
     /// The agents that it names outright, and not through an audience.
     pub fn named_agents(&self) -> impl Iterator<Item = &str> {
-        let sinks = self.digests.iter().map(|grant| &grant.agents);
-        sinks.chain(&self.status).chain(&self.facts.targets).filter_map(|agents| match agents {
+        self.agents().filter_map(|agents| match agents {
             Agents::Named(name) => Some(name.as_str()),
-            Agents::Audience(_) | Agents::All => None,
+            Agents::Audience(_) | Agents::All | Agents::Owner => None,
         })
     }
 

@@ -54,13 +54,16 @@ pub fn is_reserved_header(lower_case_name: &str) -> bool {
     RESERVED_HEADERS.contains(&lower_case_name)
 }
 
-pub(super) fn grants(net: &Object) -> Result<Vec<NetGrant>, Problem> {
+/// In a template, two parameters may have the same host. The first grant then decides.
+pub(super) fn grants(net: &Object, may_overlap: bool) -> Result<Vec<NetGrant>, Problem> {
     let mut grants: Vec<NetGrant> = Vec::new();
     for node in net.list("fetch", Ok)? {
         let grant = grant(node)?;
         let same_origin = grants.iter().filter(|earlier| earlier.origin == grant.origin);
         let mut granted = same_origin.flat_map(|earlier| &earlier.methods);
-        if let Some(method) = granted.find(|method| grant.methods.contains(method)) {
+        if let Some(method) = granted.find(|method| grant.methods.contains(method))
+            && !may_overlap
+        {
             let origin = grant.origin;
             return Err(node.problem(format!("{method} on {origin} is granted twice; keep one")));
         }
@@ -73,7 +76,7 @@ fn grant(node: Node) -> Result<NetGrant, Problem> {
     let fields =
         node.object(&["host", "origin", "methods", "idempotency_header", "on_unknown"], &[])?;
     let (origin, reach) = match (fields.get("host"), fields.get("origin")) {
-        (Some(node), None) => (host(node)?, Reach::Public),
+        (Some(node), None) => (format!("https://{}", host_name(node)?), Reach::Public),
         (None, Some(node)) => (origin(node)?, Reach::Any),
         _ => return Err(node.problem("give exactly one of `host` and `origin`")),
     };
@@ -88,7 +91,7 @@ fn grant(node: Node) -> Result<NetGrant, Problem> {
     })
 }
 
-fn host(node: Node) -> Result<String, Problem> {
+pub(super) fn host_name(node: Node) -> Result<String, Problem> {
     match Host::parse(&literal(node)?) {
         Ok(Host::Domain(name)) => {
             check_name(node, &name)?;
@@ -97,7 +100,7 @@ fn host(node: Node) -> Result<String, Problem> {
                     r#"`host` reaches only public addresses; use {"origin": "http://localhost:PORT"}"#,
                 ));
             }
-            Ok(format!("https://{name}"))
+            Ok(name)
         }
         Ok(_) => Err(node.problem("`host` takes no IP address; grant one with `origin`")),
         Err(_) => Err(node.expected(

@@ -80,7 +80,19 @@ fn a_refusal_names_the_field_and_the_cause() {
         (json!({"sinks": [{"kind": "x"}]}), "sinks[0].kind", "unknown kind"),
         (json!({"sinks": [{"agent": "a"}]}), "sinks[0]", "`digest_max` is missing"),
         (json!({"sinks": [sink, sink]}), "sinks[1]", "already has a sink"),
-        (json!({"status": ["$self"]}), "status[0]", "not supported"),
+        (json!({"fs": {"read": ["$self"]}}), "fs.read[0]", "cannot stand here"),
+        (json!({"imports": {"a.js": "sha256:0"}}), "imports.a.js", "without `.js`"),
+        (json!({"imports": {"a": "0"}}), "imports.a", "`sha256:`"),
+        (
+            json!({"trigger": {"schedule": {"cron": "* * * * *", "immediate": true}}}),
+            "trigger.schedule",
+            "for an `interval`",
+        ),
+        (
+            json!({"trigger": {"schedule": {"at": "2027-01-01T00:00:00Z"}}}),
+            "trigger",
+            "for a template",
+        ),
         (json!({"status": ["$audience"]}), "status[0]", "needs the field `audience`"),
         (
             json!({"audience": {"kind": "global"}, "status": ["a"]}),
@@ -127,7 +139,7 @@ fn a_refusal_names_the_field_and_the_cause() {
             "1 to 10",
         ),
         (json!({"status": "a"}), "status", "an array"),
-        (json!({"git": {"read": ["$params.repo"]}}), "git.read[0]", "not supported"),
+        (json!({"git": {"read": ["$params.repo"]}}), "git.read[0]", "names no parameter"),
         (json!({"fs": {"read": ["/", "notes"]}}), "fs.read[1]", "starts with"),
         (json!({"fs": {"read": ["~root/"]}}), "fs.read[0]", "starts with"),
         (json!({"fs": {"read": [""]}}), "fs.read[0]", "starts with"),
@@ -167,8 +179,8 @@ fn an_error_points_at_its_line_and_column() {
         ("{\"id\": ]}", "1:8: not valid JSON: expected value"),
         ("{\"id\": 1, é}", "1:11: not valid JSON: key must be a string"),
         ("{'id': 1}", "1:2: JSON has no single quotes"),
-        ("{\"id\": [", "1:8: the manifest ends too soon"),
-        ("", "1:1: the manifest is empty"),
+        ("{\"id\": [", "1:8: the file ends too soon"),
+        ("", "1:1: the file is empty"),
         (" []", "1:2: expected an object"),
     ] {
         let error = Manifest::parse(text).unwrap_err().to_string();

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::decode::{duration_up_to, literal};
 use super::is_agent_name;
 use crate::event::{Filter, MAX_HEADER_BYTES, NAME_RULE, RECEIPTS_KEPT_MS};
-use crate::schedule::{Calendar, Missed, Schedule, Timing};
+use crate::schedule::{Calendar, Missed, Schedule, Timing, parse_time};
 use crate::shape::{Node, Object, Problem};
 
 const MAX_INTERVAL_MS: u64 = 3_650 * 86_400_000;
@@ -56,8 +56,14 @@ pub(super) fn trigger(node: Node) -> Result<Trigger, Problem> {
 }
 
 fn schedule(node: Node) -> Result<Schedule, Problem> {
-    let fields = node.object(&["cron", "tz", "interval", "missed", "each_cap"], &["at"])?;
+    let fields =
+        node.object(&["cron", "tz", "interval", "immediate", "at", "missed", "each_cap"], &[])?;
     let timing = match (fields.get("cron"), fields.get("interval"), fields.get("tz")) {
+        (None, None, None) if fields.get("at").is_some() => {
+            let at = fields.required("at")?;
+            Timing::At(parse_time(&at.string()?).map_err(|why| at.problem(why))?)
+        }
+        _ if fields.get("at").is_some() => return Err(node.expected("`at` with no other timing")),
         (Some(cron), None, tz) => {
             let name = tz.map_or(Ok("UTC".to_owned()), Node::string)?;
             let zone = Calendar::zone(&name).map_err(|why| tz.unwrap_or(node).problem(why))?;
@@ -74,7 +80,11 @@ fn schedule(node: Node) -> Result<Schedule, Problem> {
     let each = Missed::Each { cap: cap.unwrap_or(DEFAULT_EACH_CAP) };
     let policies = [("once", Missed::Once), ("skip", Missed::Skip), ("each", each)];
     let missed = fields.optional("missed", |node| node.choice(&policies))?.unwrap_or(Missed::Once);
-    Ok(Schedule { timing, missed })
+    let immediate = fields.optional("immediate", Node::boolean)?.unwrap_or(false);
+    if immediate && fields.get("interval").is_none() {
+        return Err(node.problem("`immediate` is for an `interval`"));
+    }
+    Ok(Schedule { timing, missed, immediate })
 }
 
 fn subscription(node: Node) -> Result<Subscription, Problem> {

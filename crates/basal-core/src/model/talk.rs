@@ -47,8 +47,7 @@ impl Talks {
     /// Refuses a [`NEXT`] that follows nothing, or does not answer what it follows.
     pub fn check(&self, call: &Call) -> Result<(), Failure> {
         let fits = |next: Next| {
-            self.get(next.after)
-                .is_some_and(|it| it.stage == Stage::Results(next.results.len()))
+            self.get(next.after).is_some_and(|it| it.stage == Stage::Results(next.results.len()))
         };
         if &*call.op == NEXT && !call.args.read().is_ok_and(fits) {
             return Err(Failure::new("invalid_arguments", "no conversation can go on with that"));

@@ -50,6 +50,14 @@ impl Step<'_> {
             }
             Local::Wait { filter, timeout_ms } => return self.wait(call, filter, timeout_ms),
             Local::Ask { question, timeout_ms } => return self.ask(call, question, timeout_ms),
+            Local::ResolveWait => return self.answer_now(call, Json::of(&json!({"resolved": 0}))),
+            Local::EndInstance if self.install.grants.binding.instance.is_none() => {
+                return self.refuse(call, Failure::new("denied", "this flow is no instance"));
+            }
+            Local::EndInstance => {
+                self.ends_instance = true;
+                return self.answer_now(call, Json::null());
+            }
             Local::Digest(digest) => {
                 let (flow_id, action, item) = (flow_id.clone(), digest.action, digest.item);
                 let item = InboxItem { flow_id, run_id: self.id, action, item, at };
@@ -62,8 +70,12 @@ impl Step<'_> {
                 "published"
             }
         };
+        self.answer_now(call, Json::of(&json!({ "disposition": disposition })));
+    }
+
+    fn answer_now(&mut self, call: Call, result: Json) {
         let position = self.intend(call, Class::Local, Phase::Local);
-        self.settle(position, Ok(Json::of(&json!({ "disposition": disposition }))));
+        self.settle(position, Ok(result));
     }
 
     pub fn local_read(

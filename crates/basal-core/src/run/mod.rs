@@ -102,6 +102,8 @@ pub(crate) struct Step<'a> {
     pub now: Now,
     pub activations: &'a mut u64,
     pub out: &'a mut Output,
+    /// The script has called `instance.end`.
+    pub ends_instance: bool,
 }
 
 impl Step<'_> {

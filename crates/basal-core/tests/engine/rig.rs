@@ -137,7 +137,7 @@ impl Rig {
                 _ => {}
             }
         }
-        let code = Code { hash: code_hash(script, &text), script: script.into(), manifest: text };
+        let code = Code::new(script.into(), text, Default::default());
         Submission {
             code,
             grants: Grants { manifest, binding },
@@ -196,6 +196,9 @@ impl Rig {
                         _ => None,
                     });
                     self.core.event_read(self.now, search, found);
+                }
+                Some(Read::Publication(event)) => {
+                    panic!("this rig has no instances, yet {event:?}")
                 }
                 Some(Read::Receipt(admission)) => {
                     let known = self.receipt(admission.flow, admission.key.as_ref().unwrap());

@@ -57,7 +57,9 @@ fn a_long_absence_is_counted_as_if_one_due_time_at_a_time() {
             let (timing, now) = (cron(text, "Europe/Zurich"), from + days * 86_400_000);
             let missed: Vec<i64> =
                 due_times(&timing, from).take_while(|due| *due < now - 60_000).collect();
-            let fires = Schedule { timing, missed: Missed::Each { cap: 10 } }.owed(from, now).fires;
+            let fires = Schedule { timing, missed: Missed::Each { cap: 10 }, immediate: false }
+                .owed(from, now)
+                .fires;
             assert_eq!(
                 fires.iter().map(|it| it.0).collect::<Vec<_>>(),
                 missed[missed.len().saturating_sub(10)..],

@@ -28,6 +28,8 @@ const EXIT_STATUS: &str =
 pub enum Verb {
     /// Install a flow, ask for approval, and run it once to the end
     Run(Run),
+    /// Write a new flow, or a template with your bounds
+    Init(super::init::Init),
     /// Validate a flow without storing anything
     Check {
         /// The flow's folder
@@ -46,6 +48,14 @@ pub enum Verb {
     },
     /// Turn down the version that waits
     Reject { flow: String },
+    /// Manage flows that are approved once and run for many agents
+    #[command(subcommand)]
+    Package(super::packages::Verb),
+    /// Make an instance of an approved template for an agent
+    Instantiate(super::packages::Instantiate),
+    /// List the packs, or pin one's files
+    #[command(subcommand)]
+    Pack(super::packs::Verb),
     /// List the flows
     List,
     /// List runs, newest first
@@ -111,7 +121,7 @@ pub enum Verb {
 
 #[derive(Debug, clap::Args)]
 pub struct Install {
-    /// The flow's folder, with flow.js or flow.ts, and manifest.json
+    /// The flow's folder, with flow.js or flow.ts, and manifest.json; or its id in a pack
     pub dir: PathBuf,
     /// If the version number is taken, write the next one into the manifest
     #[arg(long)]
@@ -119,6 +129,8 @@ pub struct Install {
     /// Allow an op that changes a module whose events start this flow
     #[arg(long)]
     pub loop_override: bool,
+    #[arg(skip)]
+    pub package: bool,
 }
 
 #[derive(Debug, clap::Args)]
@@ -198,6 +210,12 @@ pub(super) fn json(argument: &str) -> Result<Json, String> {
         None => argument.to_owned(),
     };
     Json::parse(text.trim_start_matches('\u{feff}')).map_err(|error| error.to_string())
+}
+
+pub(super) type Object = serde_json::Map<String, serde_json::Value>;
+
+pub(super) fn object(argument: &str) -> Result<Object, String> {
+    json(argument)?.read().map_err(|_| "give a JSON object".to_owned())
 }
 
 /// One of the names that a type has in JSON.

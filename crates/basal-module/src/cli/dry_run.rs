@@ -26,13 +26,16 @@ pub struct DryRun {
     /// Send the reads that the manifest asks for, though nobody has approved it; never a secret
     #[arg(long)]
     live: bool,
+    /// For a template, its values: JSON, or @FILE [default: some within its bounds]
+    #[arg(long, value_name = "JSON", value_parser = args::object)]
+    params: Option<args::Object>,
 }
 
 pub async fn dry_run(client: &Client, args: DryRun) -> Result<Report, Failure> {
-    let DryRun { dir, trigger, window, live } = args;
+    let DryRun { dir, trigger, window, live, params } = args;
     let flow_id = flows::install_in_scratch(client, &dir).await?.flow_id;
     let mode = if live { DryMode::Live } else { DryMode::Capture };
-    let params = DryRunParams { flow_id, version: None, mode, trigger, window };
+    let params = DryRunParams { flow_id, version: None, mode, trigger, window, params };
     let view: DryRunView = client.op("flow.dry_run", &params).await?;
 
     let mut lines = Vec::new();

@@ -8,13 +8,32 @@ use basal_runtime::ops::flows::{FlowList, ListParams};
 use basal_runtime::ops::install::{ApproveParams, Decision, FlowParams, InstallView};
 use serde_json::json;
 
-use super::folder::Folder;
 use super::{Exit, Report, args, dry_run, say, show};
 use crate::client::Client;
+use crate::config::Config;
+use crate::folder::{Folder, MANIFEST};
+use crate::io_failure;
+
+pub const NO_DAEMON: &str = "No daemon is running, and only `ck-basal serve` fires a schedule.";
+
+/// The flow in a folder or, if there is no such folder, in a pack.
+fn source(client: &Client, dir: &Path) -> Result<Folder, Failure> {
+    let Some(id) = dir.to_str().filter(|_| !dir.exists()) else { return Folder::read(dir) };
+    match Config::load(client.home())?.packs.find(id) {
+        Some(entry) if entry.needs_bounds => {
+            let message = format!(
+                "{id} needs your bounds; `ck-basal init DIR --from {id}` writes it with them"
+            );
+            Err(Failure::new("invalid_arguments", message))
+        }
+        Some(entry) => Ok(entry.folder.clone()),
+        None => Folder::read(dir),
+    }
+}
 
 /// Turns the client to a store that holds only this flow.
 pub async fn install_in_scratch(client: &Client, dir: &Path) -> Result<InstallView, Failure> {
-    let mut folder = Folder::read(dir)?;
+    let mut folder = source(client, dir)?;
     // A loop is for the operator to allow at install. Here it is a warning.
     folder.params.loop_override = true;
     folder.params.skip_dry_run = true;
@@ -88,7 +107,18 @@ pub async fn approve(
     flow_id: String,
     code_hash: String,
 ) -> Result<Report, Failure> {
-    decide(client.op("flow.approve", &ApproveParams { flow_id, code_hash, card_id: None }).await?)
+    let params = ApproveParams { flow_id, code_hash, card_id: None };
+    let refusal = match client.op("flow.approve", &params).await {
+        Ok(decision) => return decide(decision),
+        Err(refusal) => refusal,
+    };
+    // `pack list` gives the hash of a version that nothing has installed yet.
+    let packs = Config::load(client.home()).map(|config| config.packs).unwrap_or_default();
+    let entry = packs
+        .find(&params.flow_id)
+        .filter(|it| !it.needs_bounds && it.folder.code_hash() == params.code_hash);
+    client.op::<InstallView>("flow.install", &entry.ok_or(refusal)?.folder.params).await?;
+    decide(client.op("flow.approve", &params).await?)
 }
 
 pub async fn reject(client: &Client, flow_id: String) -> Result<Report, Failure> {
@@ -105,12 +135,18 @@ async fn submit(
     args: &args::Install,
     ask_again: bool,
 ) -> Result<InstallView, Failure> {
-    let mut folder = Folder::read(&args.dir)?;
+    let mut folder = source(client, &args.dir)?;
+    if args.bump && !args.dir.exists() {
+        return Err(Failure::new("invalid_arguments", "--bump would change a pack's file"));
+    }
+    folder.params.package = args.package;
     (folder.params.bump, folder.params.ask_again) = (args.bump, ask_again);
     folder.params.loop_override = args.loop_override;
     let installed: InstallView = client.op("flow.install", &folder.params).await?;
     if let Some(text) = &installed.manifest {
-        folder.write_manifest(text)?;
+        let path = args.dir.join(MANIFEST);
+        std::fs::write(&path, text)
+            .map_err(io_failure(format!("write the new version into {}", path.display())))?;
         say(format!("manifest.json now has version {}", installed.version));
     }
     Ok(installed)
@@ -118,7 +154,7 @@ async fn submit(
 
 fn warn_of_schedule(decision: &Decision) {
     if decision.needs_daemon {
-        say("No daemon is running, and only `ck-basal serve` fires a schedule.");
+        say(NO_DAEMON);
     }
 }
 

@@ -5,8 +5,10 @@ mod codemode;
 mod doctor;
 mod dry_run;
 mod flows;
-mod folder;
+mod init;
 mod operate;
+mod packages;
+mod packs;
 mod runs;
 mod secrets;
 mod serve;
@@ -70,8 +72,13 @@ impl Report {
     fn of_failure(failure: Failure) -> Report {
         say(format!("error: {}", escape_lines(&failure.message)));
         let exit = match failure.code.as_str() {
-            "invalid_arguments" | "invalid_flow" | "invalid_manifest" | "invalid_script"
-            | "syntax_error" => Exit::Invalid,
+            "invalid_arguments"
+            | "invalid_flow"
+            | "invalid_manifest"
+            | "invalid_script"
+            | "syntax_error"
+            | "template_placeholder_invalid"
+            | "invalid_import" => Exit::Invalid,
             _ => Exit::Failed,
         };
         let error = serde_json::json!({ "error": ErrorView::from(failure) });
@@ -151,6 +158,10 @@ async fn perform(client: &Rc<Client>, verb: Verb) -> Result<Report, Failure> {
         Verb::Install(args) => flows::install(client, &args).await,
         Verb::Approve { flow, hash } => flows::approve(client, flow, hash).await,
         Verb::Reject { flow } => flows::reject(client, flow).await,
+        Verb::Init(args) => init::init(client.home(), args),
+        Verb::Package(verb) => packages::perform(client, verb).await,
+        Verb::Instantiate(args) => packages::instantiate(client, args).await,
+        Verb::Pack(verb) => packs::perform(client.home(), verb),
         Verb::List => flows::list(client).await,
         Verb::Runs(args) => runs::list(client, args).await,
         Verb::Show { run } => runs::show(client, run).await,

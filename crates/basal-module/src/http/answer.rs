@@ -73,13 +73,16 @@ impl IntoResponse for Refusal {
 
 fn status(code: &str) -> StatusCode {
     match code {
-        "syntax_error" => StatusCode::BAD_REQUEST,
+        "syntax_error" | "template_placeholder_invalid" | "lifetime_too_long" => {
+            StatusCode::BAD_REQUEST
+        }
+        code if code.starts_with("param_") => StatusCode::BAD_REQUEST,
         code if code.starts_with("invalid_") => StatusCode::BAD_REQUEST,
         "unauthorized" => StatusCode::UNAUTHORIZED,
         "not_permitted" | "denied" | "foreign_agent_target" | "foreign_host" | "foreign_origin" => {
             StatusCode::FORBIDDEN
         }
-        "not_found" | "unknown_op" => StatusCode::NOT_FOUND,
+        "not_found" | "unknown_op" | "package_unknown" => StatusCode::NOT_FOUND,
         "method_not_allowed" => StatusCode::METHOD_NOT_ALLOWED,
         "request_timeout" => StatusCode::REQUEST_TIMEOUT,
         "too_large" => StatusCode::PAYLOAD_TOO_LARGE,

@@ -17,6 +17,7 @@ pub const TOPICS: &[(&str, &str)] = &[
     ("triggers", include_str!("../../../../docs/triggers.md")),
     ("script", include_str!("../../../../docs/script.md")),
     ("built-ins", include_str!("../../../../docs/built-ins.md")),
+    ("templates", include_str!("../../../../docs/templates.md")),
     ("types", include_str!("../../../../docs/basal.d.ts")),
     ("ops", include_str!("../../../../docs/ops.md")),
 ];

@@ -35,6 +35,7 @@ flow.install {script, manifest}. `script` is the body of an async function, and 
 const now = await ops.call("m", "usage", {}); if (now.used !== await kv.get("used")) await sink.digest("AGENT", {title: "Changed", body: `${now.used}`}); await kv.set("used", now.used);
 Other triggers: {"schedule":{"interval":"15m"}}, {"events":[{module,name,version}]}, {"manual":{}}. Other grants: "net":{"fetch":[{host,methods}]} for net.fetch(url), "fs":{"read":[dir],"write":[dir]} for fs.read(path), "git":{"read":[dir]}. Raise `version` with each change. sink.digest reaches your inbox.
 flow.list {}; flow.enable, flow.disable, flow.next, run.list, kv.list {flow_id}; run.show {run_id}; kv.get {flow_id, key}.
+For a watch or a reminder, first see flow.templates {}: flow.instantiate {template, params, expires_in: "7d"} starts one of those with no approval, and flow.instance.end {flow_id} stops it.
 help {topic} gives the manual: "#;
 
 const INBOX: &str = "Read the unread items that flows have sent you, oldest first.";

@@ -51,6 +51,7 @@ pub(crate) fn builtins(
     let mut paths = vec![home.to_owned(), std::env::current_exe()?, worker()?];
     // The config may be a link into a folder that a flow could be granted.
     paths.extend(home.join(crate::home::CONFIG).canonicalize());
+    paths.extend(config.listed_packs.iter().flat_map(|pack| pack.path.canonicalize()));
     paths.extend(modules::shared_file(config, home));
     let builtins = Builtins::new(Protected { paths, listeners }, home.join("failed-writes"));
     Ok(builtins.with_secrets(Secrets::of_home(home)))

@@ -15,10 +15,13 @@ mod modules;
 #[path = "../sandbox/old_kernel.rs"]
 mod old_kernel;
 mod overlap;
+mod packages;
+mod packs;
 mod replay;
 mod secrets;
 mod serving;
 mod steering;
 mod support;
+mod templates;
 mod typescript;
 mod values;

@@ -43,8 +43,8 @@ fn view(desk: &mut Desk, Card { id, flow, raised_at, subject }: Card) -> Result<
         Subject::Approval { install, dry_run: trace } => {
             dry_run = trace;
             let install = desk.store.install(install)?;
-            let script = desk.store.code(&install.code_hash)?.script;
-            let card = Approval::new(&install.grants, &script, &install.code_hash);
+            let code = desk.store.code(&install.code_hash)?;
+            let card = Approval::new(&install.grants, &code);
             let card =
                 approval.insert(card.replacing(&row, &install.grants.manifest, desk.now.wall));
             let title = format!("Approve version {} of {}?", card.version, row.id);

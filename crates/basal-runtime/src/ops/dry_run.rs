@@ -3,8 +3,9 @@
 use basal_core::event::Event;
 use basal_core::manifest::Manifest;
 use basal_core::schedule::{self, iso};
-use basal_core::{Failure, Json, duration, no_such_flow};
+use basal_core::{Failure, FlowRow, Json, duration, no_such_flow};
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use super::{Asker, Caller, NoParams, invalid, not_permitted, present};
 use crate::Handle;
@@ -40,6 +41,9 @@ pub struct DryRunParams {
     pub trigger: Option<Json>,
     /// In place of `trigger`: each due time in this duration, up to now.
     pub window: Option<String>,
+    /// For a template. By default, some within its bounds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub params: Option<Map<String, Value>>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -73,16 +77,19 @@ impl Summary {
 }
 
 pub(super) async fn dry_run(asker: Asker, params: DryRunParams) -> Result<DryRunView, Failure> {
-    let DryRunParams { flow_id, version, mode, trigger, window } = params;
+    let DryRunParams { flow_id, version, mode, trigger, window, params: values } = params;
     if mode == DryMode::Live && asker.caller != Caller::Operator {
         return Err(not_permitted("only the operator may ask for a live dry run"));
     }
     let look = move |desk: &mut Desk, caller: &Caller| {
-        Ok((find(desk, caller, &flow_id, version)?, desk.now.wall))
+        let (candidate, now) = (find(desk, caller, &flow_id, version)?, desk.now.wall);
+        let id = candidate.grants.manifest.id.clone();
+        let resolve = &mut |path: &str| desk.host.resolve_root(path);
+        Ok((id, as_instance(candidate, caller.agent(), values, now, resolve)?, now))
     };
-    let (candidate, now) = asker.look(look).await?;
+    let (flow_id, candidate, now) = asker.look(look).await?;
     let manifest = &candidate.grants.manifest;
-    let (flow_id, version) = (manifest.id.clone(), manifest.version);
+    let version = manifest.version;
     let (mut triggers, window) = match (trigger, window) {
         (Some(_), Some(_)) => return Err(invalid("give a trigger or a window, not both")),
         (Some(trigger), None) => (vec![(now, trigger)], None),
@@ -104,14 +111,43 @@ pub(super) async fn dry_run(asker: Asker, params: DryRunParams) -> Result<DryRun
 
 /// It does not fail: the card says why there is no trace.
 pub(super) async fn for_card(handle: &Handle, candidate: Candidate, now: i64) -> Json {
-    let triggers = vec![sample_trigger(&candidate.grants.manifest, now)];
-    let trace = handle.try_out(capturing(candidate, triggers, FOR_CARD)).await;
+    let trace = async {
+        let candidate = as_instance(candidate, None, None, now, &mut |real| Ok(real.to_owned()))?;
+        let triggers = vec![sample_trigger(&candidate.grants.manifest, now)];
+        handle.try_out(capturing(candidate, triggers, FOR_CARD)).await
+    };
+    let trace = trace.await;
     let trace = trace.unwrap_or_else(|failure| Trace {
         runs: Vec::new(),
         partial: true,
         cut_short: Some(failure.message),
     });
     Json::of(&Summary::new(DryMode::Capture, None, trace))
+}
+
+/// A package is tried as one instance of it.
+fn as_instance(
+    candidate: Candidate,
+    agent: Option<&str>,
+    values: Option<Map<String, Value>>,
+    now: i64,
+    resolve: &mut dyn FnMut(&str) -> Result<String, Failure>,
+) -> Result<Candidate, Failure> {
+    if !candidate.grants.binding.package {
+        return if values.is_none() {
+            Ok(candidate)
+        } else {
+            Err(invalid("only a template takes `params`"))
+        };
+    }
+    let (agent, package) = (agent.unwrap_or("agent"), &candidate.grants);
+    let grants = package.narrow(
+        agent,
+        &values.unwrap_or_else(|| package.sample_values(now)),
+        now,
+        resolve,
+    )?;
+    Ok(Candidate { grants, owner: Some(agent.to_owned()), ..candidate })
 }
 
 fn capturing(candidate: Candidate, triggers: Vec<(i64, Json)>, bounds: Bounds) -> Trial {
@@ -124,8 +160,16 @@ fn find(
     flow_id: &str,
     version: Option<u32>,
 ) -> Result<Candidate, Failure> {
-    let row = caller.flow(desk, flow_id)?.row.clone();
-    let number = match version {
+    // Any agent may make instances of an approved template, and so may try it.
+    let template =
+        desk.core.package(flow_id, version).ok().filter(|it| it.grants.manifest.template.is_some());
+    let row = match (caller.flow(desk, flow_id), template) {
+        (Err(_), Some(template)) => {
+            FlowRow { approved: Some(template.number), ..FlowRow::default() }
+        }
+        (flow, _) => flow?.row.clone(),
+    };
+    let number = match version.filter(|_| !row.id.is_empty()) {
         Some(version) => desk.store.installs(row.number, version)?.first().map(|it| it.number),
         None => row.pending.or(row.approved),
     };

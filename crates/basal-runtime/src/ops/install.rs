@@ -4,16 +4,18 @@ use std::collections::BTreeSet;
 
 use basal_core::calls::Grants;
 use basal_core::card::{Approval, Warning};
-use basal_core::manifest::{Binding, Manifest, Tool, is_agent_name};
+use basal_core::manifest::{Binding, Libraries, Manifest, Tool, is_agent_name};
 use basal_core::{
     Code, Failure, Flow, FlowRow, Install, InstallState, Json, Subject, Submission, code_hash,
     model,
 };
+use basal_proto::library_file;
 use serde::{Deserialize, Serialize};
 
 use super::{Asker, Caller, dry_run, not_permitted};
 use crate::desk::Desk;
 use crate::scratch::Candidate;
+use crate::workers::script_name;
 
 pub const MAX_SCRIPT_BYTES: usize = 1 << 20;
 
@@ -25,6 +27,12 @@ pub struct InstallParams {
     pub typescript: bool,
     /// Its exact text.
     pub manifest: String,
+    /// Those of its `imports` that no pack has.
+    #[serde(default, skip_serializing_if = "Libraries::is_empty")]
+    pub libraries: Libraries,
+    /// Of the listed pack that it comes from, which holds it to reading.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
     /// The agent that the operator installs for.
     pub author: Option<String>,
     /// Where `./` roots start.
@@ -38,6 +46,9 @@ pub struct InstallParams {
     /// Allow an op that changes a module whose events start the flow.
     #[serde(default)]
     pub loop_override: bool,
+    /// It is to run as one instance for each agent. A manifest with `$self` or `template` always is.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub package: bool,
     /// Raise the card without a trace, and so run nothing.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub skip_dry_run: bool,
@@ -61,26 +72,45 @@ pub struct InstallView {
 
 /// Decodes a flow's manifest and checks its size: all that needs neither store nor worker.
 pub fn decode(script: &str, manifest: &str) -> Result<Manifest, Failure> {
-    if script.len() > MAX_SCRIPT_BYTES {
-        let message = format!("the script is {} bytes; it may be at most 1 MiB", script.len());
-        return Err(Failure::new("invalid_script", message));
-    }
-    Manifest::parse(manifest).map_err(|error| Failure::new("invalid_manifest", error))
+    check_size("the script", script)?;
+    Manifest::parse(manifest).map_err(Failure::from)
 }
 
-pub(super) async fn install(asker: Asker, params: InstallParams) -> Result<InstallView, Failure> {
-    let manifest = decode(&params.script, &params.manifest)?;
+fn check_size(what: &str, source: &str) -> Result<(), Failure> {
+    if source.len() > MAX_SCRIPT_BYTES {
+        let message = format!("{what} is {} bytes; it may be at most 1 MiB", source.len());
+        return Err(Failure::new("invalid_script", message));
+    }
+    Ok(())
+}
+
+pub(super) async fn install(
+    asker: Asker,
+    mut params: InstallParams,
+) -> Result<InstallView, Failure> {
+    let manifest =
+        decode(&params.script, &params.manifest)?.in_namespace(params.namespace.as_deref());
     let author = author(&asker.caller, &params, &manifest)?;
-    asker
-        .handle
-        .check(asker.caller.agent().map(str::to_owned), params.script.clone(), params.typescript)
-        .await?;
+    if !manifest.imports.is_empty() || !params.libraries.is_empty() {
+        let (manifest, given) = (manifest.clone(), params.libraries);
+        params.libraries =
+            asker.look(move |desk, _| manifest.libraries(given, &desk.settings.libraries)).await?;
+    }
+    let libraries = params.libraries.iter().map(|(name, source)| (library_file(name), source));
+    for (file, source) in libraries.chain([(script_name(params.typescript).into(), &params.script)])
+    {
+        check_size(&file, source)?;
+        asker.handle.check(asker.caller.agent().map(str::to_owned), file, source.clone()).await?;
+    }
 
     let mut catalog = Vec::new();
     for module in manifest.ops.iter().map(|it| it.module.clone()).collect::<BTreeSet<_>>() {
         catalog.extend(asker.handle.host(move |host| host.catalog(&module)).await?.await?);
     }
     let ops = manifest.bind_ops(&catalog, params.loop_override)?;
+    if params.namespace.is_some() {
+        manifest.check_read_only(&ops)?;
+    }
 
     // Installing the same thing twice is installing it once, so a repeated request is safe.
     let mut request = Request { params, manifest, author, ops, dry_run: None };
@@ -122,7 +152,11 @@ fn submit(desk: &mut Desk, request: Request) -> Result<Submitted, Failure> {
         return Err(Failure::new("placed_elsewhere", message));
     }
     let binding = manifest.bind(cwd.as_deref(), |path| desk.host.resolve_root(path))?;
-    let binding = Binding { ops, typescript, ..binding };
+    let package = params.package || manifest.needs_instance();
+    if package {
+        manifest.check_package()?;
+    }
+    let binding = Binding { ops, typescript, package, namespace: params.namespace, ..binding };
     let bumped = if bump { free_version(desk, &manifest, &script, &text)? } else { None };
     if let Some(version) = bumped {
         (manifest.version, text) = (version, Manifest::with_version(&text, version));
@@ -134,14 +168,10 @@ fn submit(desk: &mut Desk, request: Request) -> Result<Submitted, Failure> {
     };
     manifest.llm.iter().try_for_each(|grant| model::route(&desk.core.models, grant).map(drop))?;
     let grants = Grants { manifest, binding };
-    let code_hash = code_hash(&script, &text);
-    let card = Approval::new(&grants, &script, &code_hash).replacing(
-        &row,
-        &grants.manifest,
-        desk.now.wall,
-    );
     let manifest = bumped.map(|_| text.clone());
-    let code = Code { hash: code_hash.clone(), script, manifest: text };
+    let code = Code::new(script, text, params.libraries);
+    let code_hash = code.hash.clone();
+    let card = Approval::new(&grants, &code).replacing(&row, &grants.manifest, desk.now.wall);
     let lacks_trace = dry_run.is_none() && !params.skip_dry_run;
     let mut trace = dry_run.clone();
     let submission = Submission { code, grants, author, earlier, ask_again, dry_run };
@@ -185,6 +215,9 @@ fn author(
     manifest: &Manifest,
 ) -> Result<Option<String>, Failure> {
     let Caller::Agent(agent) = caller else {
+        if params.namespace.as_deref().is_some_and(|it| !is_agent_name(it)) {
+            return Err(super::invalid("`namespace` is not a name"));
+        }
         return match &params.author {
             Some(name) if !is_agent_name(name) => {
                 Err(super::invalid("`author` is not an agent's name"))
@@ -196,9 +229,10 @@ fn author(
         || params.ask_again
         || params.loop_override
         || params.skip_dry_run
+        || params.namespace.is_some()
     {
         return Err(not_permitted(
-            "only the operator may set `author`, `ask_again`, `loop_override` or `skip_dry_run`",
+            "only the operator may set `author`, `ask_again`, `loop_override`, `namespace` or `skip_dry_run`",
         ));
     }
     if let Some(other) = manifest.named_agents().find(|named| named != agent) {
@@ -267,7 +301,8 @@ pub(super) async fn approve(asker: Asker, params: ApproveParams) -> Result<Decis
     asker
         .change(move |desk, _| {
             let install = desk.core.approve(desk.now, &flow_id, &code_hash, card_id.as_deref())?;
-            let has_schedule = install.grants.manifest.trigger.schedule().is_some();
+            let has_schedule =
+                install.grants.manifest.trigger.schedule().is_some() && !install.is_package();
             let needs_daemon = has_schedule && desk.settings.mode != crate::Mode::Serve;
             Ok(Decision { needs_daemon, ..Decision::new(&install, InstallState::Approved) })
         })

@@ -7,6 +7,7 @@ pub mod events;
 pub mod flows;
 pub mod inbox;
 pub mod install;
+pub mod packages;
 pub mod runs;
 pub mod upkeep;
 
@@ -106,6 +107,14 @@ ops! {
     "flow.health": Operator => upkeep::health,
     "flow.trigger": Operator => runs::trigger,
     "flow.reconcile": Operator => runs::reconcile,
+    "flow.templates": Owner => packages::templates,
+    "flow.instantiate": Owner => packages::instantiate,
+    "flow.instance.end": Owner => packages::end,
+    "flow.instance.live": Owner => packages::live,
+    "flow.instance.ensure": Operator => packages::ensure,
+    "flow.instance.remove": Operator => packages::remove,
+    "package.register": Owner => packages::register,
+    "package.get": Owner => packages::get,
     "run.wait": Operator => runs::wait,
     "run.show": Owner => runs::show,
     "run.list": Owner => runs::list,

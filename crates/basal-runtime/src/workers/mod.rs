@@ -14,6 +14,7 @@ use crate::desk::Desk;
 use crate::handle::Answer;
 use crate::seams::{Processes, WorkerId};
 use child::{Child, Role, unavailable};
+pub(crate) use seat::script_name;
 use seat::{Purpose, Ruin, Seat, Tenant};
 
 /// A run whose own worker dies this often has failed.
@@ -25,7 +26,7 @@ pub(crate) type Reports = VecDeque<(ActivationId, Report)>;
 pub(crate) struct Check {
     pub author: Option<String>,
     pub script: String,
-    pub typescript: bool,
+    pub file: String,
     pub answer: Answer<()>,
 }
 

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use basal_core::journal::{Call, End, NoteKind};
 use basal_core::{
-    Activation, ActivationId, Delivery, Failure, FlowNumber, Install, InstallNumber, Json, Report,
-    RunNumber,
+    Activation, ActivationId, Code, Delivery, Failure, FlowNumber, Install, InstallNumber, Json,
+    Report, RunNumber,
 };
 use basal_proto::{self as proto, FromWorker, Rejection, Start, ToWorker, encode};
 use basal_store::StoreError;
@@ -97,7 +97,7 @@ impl Seat {
             code,
             program,
             trigger: if program.is_some() { "null" } else { activation.trigger.text() },
-            params: "{}",
+            params: install.grants.binding.instance.as_ref().map_or("{}", |it| it.values.text()),
             owner: owner.text(),
             seed: activation.seed,
             at: activation.started_at,
@@ -118,16 +118,19 @@ impl Seat {
             }
             encode(&ToWorker::Toolbox { code, tools: Json::of(&tools).text() }, &mut self.outbox);
         } else {
-            let source = &desk.store.code(&install.code_hash)?.script;
+            let Code { script: source, libraries, .. } = &desk.store.code(&install.code_hash)?;
             let name = script_name(install.grants.binding.typescript);
             encode(&ToWorker::Load { code, name, source }, &mut self.outbox);
+            for (name, source) in libraries {
+                encode(&ToWorker::Library { code, name, source }, &mut self.outbox);
+            }
         }
         Ok(())
     }
 
     pub fn check(&mut self, id: proto::ActivationId, check: Check) {
         self.seat(id, Purpose::Check(check.answer), CHECK_CPU_MS, 0);
-        let name = script_name(check.typescript);
+        let name = &check.file;
         self.ask(id, &ToWorker::Check { activation: id, name, source: &check.script });
     }
 
@@ -252,7 +255,7 @@ impl Seat {
     }
 }
 
-fn script_name(typescript: bool) -> &'static str {
+pub fn script_name(typescript: bool) -> &'static str {
     if typescript { proto::TYPESCRIPT_FILE } else { "flow.js" }
 }
 

@@ -5,6 +5,7 @@ mod determinism;
 mod host;
 pub mod inspect;
 pub mod models;
+pub mod require;
 mod time;
 pub mod tools;
 mod wait_for;
@@ -47,6 +48,7 @@ fn install_for_flow(ctx: &Ctx, api: &[Rc<Function>]) -> Result<()> {
     native::method(&globals, "random", determinism::random)?;
     native::method(&globals, "now", time::now)?;
     native::method(&globals, "formatTime", time::format_time)?;
+    native::method(&globals, "require", require::require)?;
     native::method(&globals, "step", console::step)?;
     host::install(ctx, api)
 }

@@ -5,7 +5,7 @@ mod consent;
 mod crashes;
 mod door;
 mod programs;
-mod shop;
+pub mod shop;
 
 use serde_json::Value;
 

@@ -1,0 +1,1 @@
+await require("watch").tell("Reminder", params.text);

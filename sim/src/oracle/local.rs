@@ -117,6 +117,9 @@ fn inbox(facts: &Facts, at: usize, remains: &Remains) -> Checked {
     for (items, is_taken) in reads.chain([(&remains.inbox, true)]) {
         for item in items {
             let name = name(item["run_id"].as_str().unwrap_or_default(), &item["item"]);
+            if is_word_to_owner(remains, item) {
+                posted.entry(name.clone()).or_default();
+            }
             let Some(times) = posted.get_mut(&name) else {
                 return Err((at, format!("no journal has {name}")));
             };
@@ -127,4 +130,13 @@ fn inbox(facts: &Facts, at: usize, remains: &Remains) -> Checked {
         require!(times == 1, at, "{name} reached its agent {times} times");
     }
     Ok(())
+}
+
+/// basal itself tells an instance's agent that it keeps failing, or works again.
+fn is_word_to_owner(remains: &Remains, item: &Value) -> bool {
+    remains.runs.iter().filter(|run| item["run_id"] == run.run_id).any(|run| {
+        let news = if run.state == "succeeded" { "works again" } else { "keeps failing" };
+        let is_owned = crate::instance::package_of(&run.flow_id) != run.flow_id;
+        is_owned && item["item"]["title"] == format!("{} {news}", run.flow_id)
+    })
 }

@@ -1,5 +1,5 @@
 // The globals of a basal flow. Use with `"lib": ["es2024"]`, and no DOM.
-// Generated: `UPDATE_DOCS=1 cargo test -p basal-module` writes it again.
+// Generated: `ck-basal types DIR` writes it again, with the flow's ops.
 
 declare const kv: {
   get: (key: string) => Promise<any>;

@@ -263,6 +263,20 @@ export const CASES = {
       await time("CLI `health`", async () => (await basal.cli("health")).flows.length, 1);
       await time("CLI `run`", async () => (await basal.cli("run", flow, "--yes")).result, 1);
       await time("start, and a run", () => basal.serve().then(() => basal.run("f")), 1);
+
+      const sinks = [{ agent: "me", digest_max: "silent" }];
+      await basal.deploy("rare", `await sink.digest("me", { title: "t", body: "b" }); return 1;`, { sinks });
+      const { run_id } = await basal.op("flow.trigger", { flow_id: "rare", wait: true });
+      const { card_id } = await basal.install("f", "return 2;", { version: 2 });
+      const { headers } = await fetch((await basal.cli("console")).url, { redirect: "manual" });
+      const cookie = headers.get("set-cookie")?.split(";")[0] ?? "";
+      const base = new URL(headers.get("location") ?? "", (await basal.cli("console")).url);
+      const runs = ["", "flow=f", "state=failed", "flow=f&state=failed", "flow=rare&state=succeeded", "before=r99-0"];
+      const pages = ["cards", `card?id=${card_id}`, "flows", "flow?id=f", `run?id=${run_id}`, "inboxes", "inbox?id=me", "health"];
+      for (const page of [...pages, ...runs.map((query) => `runs?${query}`)]) {
+        const get = async () => (await (await fetch(new URL(page, base), { headers: { cookie } })).text()).includes("Nothing was done");
+        await time(`console \`${page.replace(/\?id=.*/, "")}\``, get, false);
+      }
     },
   },
 

@@ -6,7 +6,7 @@ import { copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync,
 rmSync("wrapped", { recursive: true, force: true });
 mkdirSync("wrapped");
 const pack = "../../crates/basal-module/pack";
-for (const folder of [".", `${pack}/templates`]) {
+for (const folder of [".", `${pack}/templates`, `${pack}/../scaffold`]) {
   for (const name of readdirSync(folder).filter((name) => existsSync(`${folder}/${name}/flow.js`))) {
     const body = readFileSync(`${folder}/${name}/flow.js`, "utf8");
     writeFileSync(`wrapped/${name}.js`, `export default async function flow() { ${body}\n}\n`);

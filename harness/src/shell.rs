@@ -58,6 +58,14 @@ pub fn npm_install(folder: &str) -> anyhow::Result<()> {
     stdout(&mut command(&line)).map(drop)
 }
 
+/// The report of a folder's `main.js`, which is given the `ck-basal` that the tests use.
+pub fn node_gate(folder: &str, args: &[PathBuf]) -> anyhow::Result<Value> {
+    stdout(&mut command("cargo test --quiet --workspace --test cli --no-run"))?;
+    npm_install(folder)?;
+    let mut node = command(&format!("node {folder}/main.js"));
+    report(node.arg(target_folder()?.join("debug/ck-basal")).args(args), &["failures"])
+}
+
 pub fn strings(array: &Value) -> Vec<String> {
     array.as_array().into_iter().flatten().filter_map(Value::as_str).map(Into::into).collect()
 }

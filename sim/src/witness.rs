@@ -80,8 +80,9 @@ pub fn remains(store: &mut Store, runs: Vec<Run>) -> Result<Remains, StoreError>
             kv.push((flow.id.clone(), key, json!(value)));
         }
     }
-    let inbox = store.inbox(AGENT)?.into_iter().map(|(_, item)| json!(item)).collect();
-    let cards = store.cards()?;
+    let inbox =
+        store.inbox(AGENT, Default::default())?.into_iter().map(|(_, item)| json!(item)).collect();
+    let cards = store.cards(Default::default())?;
     let reconcile_cards =
         cards.iter().filter(|card| matches!(card.subject, Subject::Reconcile { .. })).count();
     let ask_cards = cards

@@ -9,7 +9,7 @@ use crate::manifest::{
     Libraries, Limits, LlmGrant, Manifest, NetGrant, Reach, Root, Severity, Trigger, is_read,
 };
 use crate::model::usd;
-use crate::text::{escape, escape_lines};
+use crate::text::{escape, escape_lines, without_mark};
 use crate::{Code, FlowRow, duration};
 
 /// Whatever the flow's author wrote is already escaped here, so any surface may show it as text.
@@ -59,7 +59,7 @@ impl Approval {
     pub fn new(grants: &Grants, code: &Code) -> Approval {
         let manifest = &grants.manifest;
         let lines = |text: &str| escape_lines(text).replace("\r\n", "\n");
-        let source = |text: &str| lines(text.strip_prefix('\u{feff}').unwrap_or(text));
+        let source = |text: &str| lines(without_mark(text));
         Approval {
             flow_id: manifest.id.clone(),
             version: manifest.version,

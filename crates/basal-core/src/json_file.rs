@@ -7,7 +7,7 @@ use crate::manifest::check_syntax;
 /// Reads a whole file. The error has the line, and names a comment or a trailing comma.
 pub fn json_file<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
     let text = str::from_utf8(bytes).map_err(|error| format!("{error}; save it as UTF-8"))?;
-    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    let text = crate::text::without_mark(text);
     check_syntax(text)
         .map_err(|it| format!("line {}, column {}: {}", it.line, it.column, it.message))?;
     serde_json::from_str(text).map_err(|error| error.to_string())

@@ -37,5 +37,5 @@ pub use json::{Json, JsonError};
 pub use json_file::json_file;
 pub use outcome::{Failure, Outcome};
 pub use output::*;
-pub use run::{Fate, Found, Report, Verdict};
+pub use run::{Fate, Found, Report, STOPPED_UNANSWERED, Verdict};
 pub use time::{Alarm, Now, earlier};

@@ -188,11 +188,13 @@ impl Schedule {
         let when = match &self.timing {
             Timing::Cron(calendar) => {
                 let zone = calendar.zone.iana_name().unwrap_or("UTC");
-                format!("on the cron schedule `{}` in {zone}", calendar.text)
+                let words = calendar.cron.describe().replacen("At ", "at ", 1);
+                format!("{} in {zone} (cron `{}`)", words.trim_end_matches('.'), calendar.text)
             }
             Timing::At(_) => "once, at the time that its instance gives".to_owned(),
             Timing::Interval { ms } => {
-                format!("every {}, from its approval", duration::format(*ms))
+                let first = if self.immediate { "at its approval, and then " } else { "" };
+                format!("{first}every {}, from its approval", duration::format(*ms))
             }
         };
         match self.missed {

@@ -27,7 +27,7 @@ fn escape_where(text: &str, hidden: impl Fn(char, &str) -> bool) -> Cow<'_, str>
 }
 
 /// Unicode's controls, line and paragraph separators, and default-ignorable code points.
-fn is_hidden(character: char) -> bool {
+pub fn is_hidden(character: char) -> bool {
     character.is_control()
         || matches!(character,
             '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{115f}'..='\u{1160}' | '\u{17b4}'..='\u{17b5}'
@@ -35,6 +35,17 @@ fn is_hidden(character: char) -> bool {
             | '\u{2060}'..='\u{206f}' | '\u{3164}' | '\u{fe00}'..='\u{fe0f}' | '\u{feff}'
             | '\u{ffa0}' | '\u{fff0}'..='\u{fffb}' | '\u{1bca0}'..='\u{1bca3}'
             | '\u{1d173}'..='\u{1d17a}' | '\u{e0000}'..='\u{e0fff}')
+}
+
+/// Without the byte-order mark that some editors save.
+pub fn without_mark(text: &str) -> &str {
+    text.strip_prefix('\u{feff}').unwrap_or(text)
+}
+
+/// The line, and the column in characters, of a byte. Both count from 1.
+pub fn place(text: &str, offset: usize) -> (usize, usize) {
+    let before = &text[..text.floor_char_boundary(offset)];
+    (before.split('\n').count(), before.chars().rev().take_while(|it| *it != '\n').count() + 1)
 }
 
 /// The candidate that `name` is most like.

@@ -19,7 +19,7 @@ use crate::config::Config;
 use crate::holder::Holder;
 use crate::home::Home;
 use crate::tokens::Tokens;
-use crate::{http, io_failure, notify, real, socket};
+use crate::{console, http, io_failure, notify, real, socket};
 
 /// Longer than a call's default timeout, so that a planned restart leaves no outcome unknown.
 const DRAIN_WITHIN_MS: u64 = 35_000;
@@ -96,7 +96,8 @@ impl Daemon {
         };
         let serving = |served| http::hooks::hooks(handle.clone(), secrets.clone(), served);
         let api = http::api(handle.clone(), tokens, config.hosts.clone(), config.eliciting());
-        open(listener, api.merge(serving(config.hooks)));
+        let console = console::open(handle.clone(), home, address, config.hosts.clone())?;
+        open(listener, api.merge(console).merge(serving(config.hooks)));
         for ((listener, _), served) in apart.into_values() {
             open(listener, http::hooks::only(serving(served)));
         }

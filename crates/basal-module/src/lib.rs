@@ -3,6 +3,7 @@
 mod cli;
 mod client;
 mod config;
+mod console;
 mod daemon;
 mod folder;
 mod holder;
@@ -18,6 +19,7 @@ pub mod real;
 mod restore;
 mod socket;
 mod tokens;
+mod words;
 
 pub use cli::main;
 

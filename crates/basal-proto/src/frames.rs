@@ -33,6 +33,8 @@ pub enum ToWorker<'a> {
     Toolbox { code: CodeId, tools: &'a str },
     /// After a `Load`: a library that the script may `require`.
     Library { code: CodeId, name: &'a str, source: &'a str },
+    /// Like `Check`, but returns the script's literals and comments, and its uses of globals.
+    Survey { activation: ActivationId, name: &'a str, source: &'a str },
 }
 
 /// A function that a script calls to reach the parent.

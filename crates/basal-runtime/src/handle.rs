@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use basal_core::calls::lint::Survey;
 use basal_core::codemode::Rules;
 use basal_core::{Failure, RunId};
 use tokio::sync::{mpsc, oneshot, watch};
@@ -46,6 +47,8 @@ pub struct Handle {
     inputs: mpsc::UnboundedSender<Input>,
     /// Changes when an inbox or the outbox may have something new.
     pub(crate) news: watch::Receiver<()>,
+    /// Changes with each commit that changes anything.
+    pub(crate) pulse: watch::Receiver<u64>,
     /// Whoever delivers the outbox says here how that goes, for `flow.health`.
     pub channels: Channels,
 }
@@ -54,11 +57,16 @@ pub struct Handle {
 pub struct Inputs {
     pub(crate) queue: mpsc::UnboundedReceiver<Input>,
     pub(crate) news: watch::Sender<()>,
+    pub(crate) pulse: watch::Sender<u64>,
 }
 
 pub fn channel() -> (Handle, Inputs) {
     let ((inputs, queue), (tell, news)) = (mpsc::unbounded_channel(), watch::channel(()));
-    (Handle { inputs, news, channels: Channels::default() }, Inputs { queue, news: tell })
+    let (beat, pulse) = watch::channel(0);
+    (
+        Handle { inputs, news, pulse, channels: Channels::default() },
+        Inputs { queue, news: tell, pulse: beat },
+    )
 }
 
 impl Handle {
@@ -120,7 +128,21 @@ impl Handle {
         file: String,
         script: String,
     ) -> Result<(), Failure> {
-        self.request(|answer| Input::Check(Check { author, script, file, answer })).await
+        self.request(|answer| Input::Check(Check { author, script, file, surveys: false, answer }))
+            .await
+            .map(drop)
+    }
+
+    /// Has a worker read a script. It may fail, and nothing that it says is trusted.
+    pub(crate) async fn survey(
+        &self,
+        author: Option<String>,
+        file: String,
+        script: String,
+    ) -> Option<Survey> {
+        let surveyed = self
+            .request(|answer| Input::Check(Check { author, script, file, surveys: true, answer }));
+        surveyed.await.ok()?.read().ok()
     }
 
     /// Runs a flow on a scratch store.

@@ -88,6 +88,16 @@ impl Ledger {
         fates
     }
 
+    pub fn ticket(&self, call: CallId) -> Option<Ticket> {
+        self.flying.get(&call).map(|(ticket, _)| *ticket)
+    }
+
+    /// Knows no more than a new process would.
+    pub fn forget(&mut self) {
+        self.flying.clear();
+        self.unsynced.clear();
+    }
+
     pub fn has_calls_in_flight(&self) -> bool {
         !self.flying.is_empty()
     }

@@ -15,6 +15,7 @@ pub mod views;
 mod waiters;
 mod workers;
 
+pub use basal_store::Page;
 pub use driver::{Driver, Mode, Settings};
 pub use handle::{Handle, Inputs, channel};
 pub use workers::WorkersHealth;

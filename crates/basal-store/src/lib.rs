@@ -21,7 +21,7 @@ use rusqlite::Connection;
 
 pub use error::StoreError;
 pub use open::{BoundedMemoryDisk, Disk, FileDisk, MemoryDisk, Upkeep};
-pub use queries::{RunFilter, StoredRun};
+pub use queries::{Page, RunFilter, StoredRun};
 pub use sweep::Sweep;
 
 use journal::Chains;
@@ -55,6 +55,7 @@ pub struct Store {
     db: Connection,
     chains: Chains,
     staged: Vec<Change>,
+    batches: u64,
     uptime: u64,
     swept_at: Option<i64>,
     /// What SQLite will give the next commit, or the open one.
@@ -71,10 +72,16 @@ impl Store {
         self.uptime
     }
 
+    /// How often changes have been staged since it was opened.
+    pub fn batches(&self) -> u64 {
+        self.batches
+    }
+
     /// Moves `changes`, decided at `uptime`, into the next commit.
     pub fn stage(&mut self, uptime: u64, changes: &mut Vec<Change>) {
         if !changes.is_empty() {
             self.uptime = uptime;
+            self.batches += 1;
             self.staged.append(changes);
         }
     }

@@ -157,6 +157,7 @@ impl Store {
             swept_at,
             chains,
             staged: Vec::new(),
+            batches: 0,
             uptime,
             durability: Durability::Synced,
             unsynced: false,

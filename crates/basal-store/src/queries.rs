@@ -28,6 +28,24 @@ pub struct RunFilter {
     pub limit: u32,
 }
 
+/// A stretch of a list. By default, all of it.
+#[derive(Debug, Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Page {
+    pub offset: u32,
+    pub limit: Option<u32>,
+}
+
+impl Page {
+    pub fn of<T>(self, all: impl Iterator<Item = T>) -> impl Iterator<Item = T> {
+        all.skip(self.offset as usize).take(self.limit() as usize)
+    }
+
+    fn limit(self) -> u32 {
+        self.limit.unwrap_or(u32::MAX)
+    }
+}
+
 const SELECT_RUNS: &str =
     "SELECT *, (SELECT version FROM installs WHERE installs.number = install) FROM runs";
 
@@ -91,9 +109,15 @@ impl Store {
     }
 
     /// The open cards, oldest first.
-    pub fn cards(&mut self) -> Result<Vec<Card>> {
-        let sql = "SELECT record FROM cards ORDER BY number";
-        self.query(|store| store.rows(sql, [], |row| json(row, 0)))
+    pub fn cards(&mut self, page: Page) -> Result<Vec<Card>> {
+        let sql = "SELECT record FROM cards ORDER BY number LIMIT ? OFFSET ?";
+        self.query(|store| store.rows(sql, [page.limit(), page.offset], |row| json(row, 0)))
+    }
+
+    pub fn count_cards(&mut self) -> Result<usize> {
+        self.query(|store| {
+            Ok(store.db.query_row("SELECT count(*) FROM cards", [], |row| row.get(0))?)
+        })
     }
 
     pub fn card(&mut self, id: &str) -> Result<Option<Card>> {
@@ -152,9 +176,22 @@ impl Store {
     }
 
     /// An agent's unread items with their numbers, oldest first.
-    pub fn inbox(&mut self, agent: &str) -> Result<Vec<(u64, InboxItem)>> {
-        let sql = "SELECT number, record FROM inbox WHERE agent = ? ORDER BY number";
-        self.query(|store| store.rows(sql, [agent], |row| Ok((row.get(0)?, json(row, 1)?))))
+    pub fn inbox(&mut self, agent: &str, page: Page) -> Result<Vec<(u64, InboxItem)>> {
+        let sql =
+            "SELECT number, record FROM inbox WHERE agent = ? ORDER BY number LIMIT ? OFFSET ?";
+        let params = params![agent, page.limit(), page.offset];
+        self.query(|store| store.rows(sql, params, |row| Ok((row.get(0)?, json(row, 1)?))))
+    }
+
+    /// Each agent that has an unread item or a status line, and its number of items.
+    pub fn inboxes(&mut self, page: Page) -> Result<Vec<(String, u64)>> {
+        let sql = "SELECT agent, max(unread) FROM (
+                       SELECT agent, count(*) AS unread FROM inbox GROUP BY agent
+                       UNION ALL SELECT DISTINCT agent, 0 FROM statuses
+                   ) GROUP BY agent ORDER BY agent LIMIT ? OFFSET ?";
+        self.query(|store| {
+            store.rows(sql, [page.limit(), page.offset], |row| Ok((row.get(0)?, row.get(1)?)))
+        })
     }
 
     pub fn statuses(&mut self, agent: &str) -> Result<Vec<StatusLine>> {

@@ -10,8 +10,8 @@ use crate::compile::{Compiler, Script};
 use crate::failure::Failure;
 use crate::globals::Purpose;
 use crate::globals::tools::Names;
-use crate::hint;
 use crate::link::{Link, Output};
+use crate::{hint, source};
 
 const MAX_SPARES: usize = 32;
 /// A long batch is answered in parts, so that the parent can work on one while this does the next.
@@ -117,6 +117,13 @@ impl Realms {
             ToWorker::Check { activation, name, source } => {
                 let stop = compile(name, source).map(|_| Progress::Returned("null".into()));
                 self.answer(activation, stop, false);
+            }
+            ToWorker::Survey { activation, name, source } => {
+                self.answer(
+                    activation,
+                    Ok(Progress::Returned(source::survey(name, source))),
+                    false,
+                );
             }
             ToWorker::Start(start) => {
                 let stop = self.start(&start);

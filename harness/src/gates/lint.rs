@@ -17,6 +17,7 @@ pub fn measure(_: &Scope) -> anyhow::Result<Envelope> {
     envelope.list("unformatted", unformatted()?);
     envelope.list("examples", javascript("docs/examples")?);
     envelope.list("mcp_scripts", javascript("harness/mcp")?);
+    envelope.list("console_scripts", javascript("harness/console")?);
     envelope.list("bench_scripts", javascript("benches")?);
     envelope.list("bench_python", python("benches")?);
     envelope.list("clippy", clippy()?);

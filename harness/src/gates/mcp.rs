@@ -3,13 +3,10 @@
 
 use crate::contract::Envelope;
 use crate::scope::Scope;
-use crate::shell::{command, npm_install, report, stdout, strings, target_folder};
+use crate::shell::{node_gate, strings};
 
 pub fn measure(_: &Scope) -> anyhow::Result<Envelope> {
-    stdout(&mut command("cargo test --quiet --workspace --test cli --no-run"))?;
-    npm_install("harness/mcp")?;
-    let basal = target_folder()?.join("debug/ck-basal");
-    let report = report(command("node harness/mcp/main.js").arg(basal), &["failures"])?;
+    let report = node_gate("harness/mcp", &[])?;
     let mut envelope = Envelope::new();
     envelope.copy(&report, &["checks", "scenarios"])?;
     envelope.list("failures", strings(&report["failures"]));

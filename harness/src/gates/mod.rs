@@ -1,5 +1,6 @@
 //! The table of gates. A gate's file only measures; its row says what is good enough.
 
+mod console;
 mod crash;
 mod lint;
 mod local_paths;
@@ -16,7 +17,7 @@ use crate::contract::Direction::{Higher, Lower};
 use crate::contract::Mode::{Cap, Ratchet, Report};
 use crate::contract::{Envelope, Metric, SCHEMA_VERSION, TARGETS};
 use crate::scope::Scope;
-use crate::tools::{CC, CLIPPY, GIT, MUTANTS, NPM, RUSTFMT, Tool};
+use crate::tools::{CC, CHROMIUM, CLIPPY, GIT, MUTANTS, NPM, RUSTFMT, Tool};
 
 pub struct Gate {
     pub name: &'static str,
@@ -43,6 +44,7 @@ pub const GATES: &[Gate] = &[
             Metric::none("clippy"),
             Metric::none("examples"),
             Metric::none("mcp_scripts"),
+            Metric::none("console_scripts"),
             Metric::none("bench_scripts"),
             Metric::none("bench_python"),
             Metric::none("outside_dependencies"),
@@ -74,6 +76,15 @@ pub const GATES: &[Gate] = &[
             Metric::count("checks", Higher, Cap(28)),
             Metric::count("scenarios", Higher, Cap(5)),
         ],
+    },
+    Gate {
+        name: "console",
+        measure: console::measure,
+        list: None,
+        needs: &[CC, NPM, CHROMIUM],
+        timeout: 900,
+        blocks: true,
+        metrics: &[Metric::none("failures"), Metric::count("checks", Higher, Cap(7))],
     },
     Gate {
         name: "sim",

@@ -1,18 +1,29 @@
 //! TypeScript declarations of all that a script can use.
 
 use super::TABLE;
+use crate::manifest::ToolInfo;
+use crate::typescript::declare_ops;
 
 /// The globals that the worker answers itself.
 const LOCAL_GLOBALS: &str = include_str!("local_globals.d.ts");
 
 const HEADER: &str = "// The globals of a basal flow. Use with `\"lib\": [\"es2024\"]`, and no DOM.\n\
-                      // Generated: `UPDATE_DOCS=1 cargo test -p basal-module` writes it again.\n\n";
+                      // Generated: `ck-basal types DIR` writes it again, with the flow's ops.\n\n";
 
 /// The text of `basal.d.ts`.
 pub fn declarations() -> String {
-    let calls: Vec<_> = TABLE.iter().map(|call| (call.name, call.signature)).collect();
+    declarations_with(&[])
+}
+
+/// The same, with an `ops.call` that takes only these ops, if there are any.
+pub fn declarations_with(ops: &[&ToolInfo]) -> String {
+    let (aliases, overloads) = declare_ops(ops);
+    let is_typed = |name| name == "ops.call" && !ops.is_empty();
+    let calls =
+        TABLE.iter().map(|it| (it.name, if is_typed(it.name) { &overloads } else { it.signature }));
+    let calls: Vec<_> = calls.collect();
     let globals = members(&calls, "").into_iter().map(|member| format!("declare const {member}\n"));
-    HEADER.to_owned() + &globals.collect::<String>() + LOCAL_GLOBALS
+    HEADER.to_owned() + &aliases + &globals.collect::<String>() + LOCAL_GLOBALS
 }
 
 /// One member for each first part of these dotted names, with its type.

@@ -4,6 +4,7 @@ mod declarations;
 mod fetch;
 mod files;
 mod git;
+pub mod lint;
 mod local;
 mod models;
 mod ops;
@@ -16,7 +17,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use declarations::declarations;
+pub use declarations::{declarations, declarations_with};
 pub use fetch::{Fetch, net_grant};
 pub use files::{Fs, FsOp};
 pub use git::{Git, GitOp};

@@ -170,6 +170,7 @@ impl Core {
 
     fn seed(&self, run: RunId) -> [u8; 16] {
         let hash = blake3::keyed_hash(&self.entropy, &run.number.to_le_bytes());
-        *hash.as_bytes().first_chunk().expect("a hash is longer than a seed")
+        self.fixed_seed
+            .unwrap_or(*hash.as_bytes().first_chunk().expect("a hash is longer than a seed"))
     }
 }

@@ -156,6 +156,8 @@ pub struct Core {
     pub rules: BTreeMap<String, Rules>,
     /// From the config too, in its order.
     pub models: Vec<Route>,
+    /// For a test: the source of each new run's randomness.
+    pub fixed_seed: Option<[u8; 16]>,
     flows: BTreeMap<FlowNumber, Flow>,
     flow_numbers: BTreeMap<String, FlowNumber>,
     runs: BTreeMap<RunNumber, Run>,
@@ -199,6 +201,7 @@ impl Core {
             out: Output::default(),
             rules: BTreeMap::new(),
             models: Vec::new(),
+            fixed_seed: None,
             flows: BTreeMap::new(),
             flow_numbers: BTreeMap::new(),
             runs: BTreeMap::new(),

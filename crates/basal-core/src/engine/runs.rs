@@ -131,11 +131,12 @@ impl Core {
 
     /// Gives a script the option that the operator chose.
     pub fn answer(&mut self, now: Now, call: CallId, option: &str) {
-        self.post(
-            now,
-            call.run.number,
-            Mail::Answer { position: call.position, option: Json::of(&option) },
-        );
+        self.end_wait(now, call, Json::of(&option));
+    }
+
+    /// Settles a question, or in a test a wait for an event.
+    pub fn end_wait(&mut self, now: Now, call: CallId, option: Json) {
+        self.post(now, call.run.number, Mail::Answer { position: call.position, option });
     }
 
     pub fn reconcile(&mut self, now: Now, call: CallId, verdict: Verdict) -> Result<(), Failure> {
@@ -166,6 +167,14 @@ impl Core {
         });
         self.fates = fates;
         Ok(())
+    }
+
+    /// How many calls a run in memory has made, and how many have closed, together.
+    pub fn progress(&self, run: RunNumber) -> Option<u32> {
+        match &self.runs.get(&run)?.life {
+            Life::Live(live) => Some(live.progress()),
+            _ => None,
+        }
     }
 
     /// The id of an unfinished run.

@@ -8,7 +8,7 @@ use super::{Limits, Manifest, agents, is_agent_name, net, trigger};
 use crate::duration;
 use crate::shape::{Node, Object, Problem};
 
-const FIELDS: &[&str] = &[
+pub const FIELDS: &[&str] = &[
     "format",
     "id",
     "version",

@@ -34,10 +34,10 @@ impl ManifestError {
     }
 
     pub(super) fn locate(document: &str, problem: Problem) -> ManifestError {
-        let before = &document[..problem.offset];
+        let (line, column) = crate::text::place(document, problem.offset);
         ManifestError {
-            line: before.split('\n').count(),
-            column: before.chars().rev().take_while(|&character| character != '\n').count() + 1,
+            line,
+            column,
             field: problem.field,
             message: problem.message,
             code: problem.code,

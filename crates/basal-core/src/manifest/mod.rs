@@ -21,6 +21,7 @@ use std::sync::Arc;
 
 pub use agents::{Agents, DigestGrant, FactsGrant, Severity};
 pub use binding::{Binding, Root};
+pub use decode::FIELDS;
 pub use error::ManifestError;
 pub(crate) use error::check_syntax;
 pub use imports::Libraries;
@@ -38,6 +39,7 @@ pub use trigger::{Subscription, Trigger};
 use crate::Failure;
 use crate::event::Filter;
 use crate::shape::Node;
+use crate::text::without_mark;
 
 /// Leaves room for `_` and 16 digits.
 const MAX_PACKAGE_ID_BYTES: usize = 46;
@@ -172,6 +174,23 @@ impl Manifest {
         })
     }
 
+    /// The byte of a manifest's text at which a field stands. `path` is such as `ops.0`.
+    pub fn offset_of(document: &str, path: &str) -> Option<usize> {
+        let (mut node, mut label) = (Node::root(document), None);
+        for name in path.split('.') {
+            (node, label) = match name.parse::<usize>() {
+                Ok(index) => node.array().ok()?.get(index).map(|it| (*it, Some(*it)))?,
+                Err(_) => node
+                    .entries()
+                    .ok()?
+                    .iter()
+                    .find(|it| it.name == name)
+                    .map(|it| (it.value, Some(it.key)))?,
+            };
+        }
+        label.map(|it| it.span().start)
+    }
+
     /// The same text with another version number. Text without a version comes back unchanged.
     pub fn with_version(text: &str, version: u32) -> String {
         let document = without_mark(text);
@@ -182,10 +201,6 @@ impl Manifest {
         }
         text[..text.len() - document.len()].to_owned() + &changed
     }
-}
-
-fn without_mark(text: &str) -> &str {
-    text.strip_prefix('\u{feff}').unwrap_or(text)
 }
 
 /// Whether `name` can name an agent: 1 to 128 ASCII letters, digits, `-`, `_` and `.`.

@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 pub use local::Found;
 pub(crate) use remote::not_unknown;
-pub use remote::{Fate, Verdict};
+pub use remote::{Fate, STOPPED_UNANSWERED, Verdict};
 pub use script::Report;
 
 use crate::codemode::Rules;
@@ -63,6 +63,10 @@ impl Live {
 
     pub fn parked_on(&self) -> Option<Position> {
         self.journal.parked
+    }
+
+    pub fn progress(&self) -> u32 {
+        2 * self.journal.calls - self.journal.open.len() as u32
     }
 
     pub fn has_taken(&self, event: u64) -> bool {

@@ -7,6 +7,9 @@ use crate::calls::{Action, Class, Dispatch, Remote, Reply, Request};
 use crate::journal::{Call, End, Phase, Record};
 use crate::{CallId, Effect, Failure, Json, Position, Subject, Topic};
 
+/// Why a crash leaves a call unknown.
+pub const STOPPED_UNANSWERED: &str = "basal stopped before the answer was recorded";
+
 /// How long a receiver is trusted to remember a key.
 const KEY_LIFE_MS: u64 = 3_600_000;
 
@@ -89,8 +92,7 @@ impl Step<'_> {
                 }
                 // The first send may have landed, and the receiver cannot spot a repeat.
                 (None, Class::Mutation) => {
-                    let reason = "basal stopped before the answer was recorded";
-                    self.give_up(position, flight.remote.reject_unknown, reason);
+                    self.give_up(position, flight.remote.reject_unknown, STOPPED_UNANSWERED);
                 }
                 _ => self.live.flights.put(position, flight, leg),
             }

@@ -57,7 +57,7 @@ impl Step<'_> {
 
     /// An answer that comes after the question's time is none.
     pub fn answer(&mut self, position: Position, option: Json) {
-        if let Some(Phase::Question { due }) =
+        if let Some(Phase::Question { due } | Phase::Event { due }) =
             self.live.journal.open.get(&position).map(|it| &it.phase)
         {
             let in_time = due.is_none_or(|due| self.now.wall <= due);

@@ -22,20 +22,37 @@ pub fn declare_tools<'a>(tools: impl IntoIterator<Item = &'a ToolInfo>, is_bare:
         if !is_bare {
             *members += &comment(&info.description, "    ");
         }
-        *members += &format!("    {}{};\n", key(&info.tool.op), signature(info, &mut types));
+        *members += &format!("    {}({};\n", key(&info.tool.op), signature(info, &mut types));
     }
     let module = |(name, members)| format!("  {}: {{\n{members}  }};\n", key(name));
     let modules: String = modules.into_iter().map(module).collect();
     format!("{}declare const tools: {{\n{modules}}};\n", types.aliases())
 }
 
+/// The aliases, and the type of an `ops.call` that takes each of these.
+pub fn declare_ops(ops: &[&ToolInfo]) -> (String, String) {
+    let mut types = Types::new(false);
+    let overloads = ops.iter().map(|info| {
+        let [module, op] =
+            [&info.tool.module, &info.tool.op].map(|name| literal(&name.as_str().into()));
+        format!(
+            "{}    (module: {module}, op: {op}, {};\n",
+            comment(&info.description, "    "),
+            signature(info, &mut types)
+        )
+    });
+    let overloads = format!("{{\n{}  }}", overloads.collect::<String>());
+    (types.aliases().to_owned(), overloads)
+}
+
+/// From `args` on.
 fn signature(info: &ToolInfo, types: &mut Types) -> String {
     let input = &info.input_schema;
     let demands = |name: &&str| input.get(name).is_some_and(|it| *it != Value::Array(Vec::new()));
     let is_needed = ["required", "$ref", "allOf", "anyOf", "oneOf"].iter().any(demands);
     let args = types.of(input, 2);
     let result = info.output_schema.as_ref().map_or("any".to_owned(), |it| types.of(it, 2));
-    format!("(args{}: {args}): Promise<{result}>", if is_needed { "" } else { "?" })
+    format!("args{}: {args}): Promise<{result}>", if is_needed { "" } else { "?" })
 }
 
 /// A member's name, quoted unless it is an identifier. Bare, `new` would declare a constructor.

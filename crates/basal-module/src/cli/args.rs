@@ -37,6 +37,16 @@ pub enum Verb {
     },
     /// Show what a flow would do, with no effect and with time skipped
     DryRun(super::dry_run::DryRun),
+    /// Run a flow's test cases, each also from every crash cut
+    Test {
+        /// The flow's folder, with tests/*.json
+        dir: PathBuf,
+    },
+    /// Write a flow's basal.d.ts, with its granted ops typed
+    Types {
+        /// The flow's folder
+        dir: PathBuf,
+    },
     /// Record a version of a flow and show its approval card
     Install(Install),
     /// Approve the version that waits, if it has this hash
@@ -62,6 +72,10 @@ pub enum Verb {
     Runs(Runs),
     /// Show a run's timeline
     Show { run: String },
+    /// Execute a run again against its journal, sending nothing
+    Replay { run: String },
+    /// Print an ended run as a test case
+    Export { run: String },
     /// Admit a run of an approved flow by hand
     Trigger(Trigger),
     /// Start a new run with an ended run's trigger, after showing the effects that it had
@@ -91,6 +105,8 @@ pub enum Verb {
     Codemode(super::codemode::Codemode),
     /// Run the daemon: schedules, events, the HTTP API and notifications
     Serve(super::serve::Serve),
+    /// Print a one-time link that signs you in to the daemon's console
+    Console,
     /// Serve MCP on stdin and stdout, as an agent
     Mcp {
         #[arg(long, value_name = "NAME", value_parser = super::tokens::name)]
@@ -110,6 +126,8 @@ pub enum Verb {
     Backup { file: PathBuf },
     /// Put a backup in the store's place, with every flow disabled
     Restore { file: PathBuf },
+    /// Print a shell's completions
+    Completions { shell: clap_complete::Shell },
     /// Call any op
     Op {
         name: String,
@@ -175,6 +193,9 @@ pub struct Runs {
     /// [default: 50]
     #[arg(long, value_name = "N")]
     pub limit: Option<u32>,
+    /// Go on, with a line for each run that is new or has changed state
+    #[arg(long, short)]
+    pub follow: bool,
 }
 
 #[derive(Debug, clap::Args)]

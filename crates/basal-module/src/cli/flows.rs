@@ -6,7 +6,6 @@ use std::path::Path;
 use basal_core::{Failure, InstallState};
 use basal_runtime::ops::flows::{FlowList, ListParams};
 use basal_runtime::ops::install::{ApproveParams, Decision, FlowParams, InstallView};
-use serde_json::json;
 
 use super::{Exit, Report, args, dry_run, say, show};
 use crate::client::Client;
@@ -39,15 +38,6 @@ pub async fn install_in_scratch(client: &Client, dir: &Path) -> Result<InstallVi
     folder.params.skip_dry_run = true;
     client.use_scratch()?;
     client.op("flow.install", &folder.params).await
-}
-
-pub async fn check(client: &Client, dir: &Path) -> Result<Report, Failure> {
-    let InstallView { flow_id, version, code_hash, warnings, .. } =
-        install_in_scratch(client, dir).await?;
-    let mut text = format!("{flow_id}, version {version}, is valid\nhash {code_hash}\n");
-    text.extend(warnings.iter().map(|warning| format!("warning: {}\n", warning.detail)));
-    let checked = json!({"flow_id": flow_id, "version": version, "code_hash": code_hash, "warnings": warnings});
-    Ok(Report::new(&checked, text))
 }
 
 pub async fn install(client: &Client, args: &args::Install) -> Result<Report, Failure> {

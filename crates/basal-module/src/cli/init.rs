@@ -4,11 +4,13 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use basal_core::calls::declarations;
 use basal_core::manifest::Manifest;
 use basal_core::{Failure, json_file};
 use serde_json::{Value, json};
 
 use super::Report;
+use super::check::DECLARATIONS;
 use crate::config::Config;
 use crate::folder::{MANIFEST, library_path};
 use crate::home::Home;
@@ -21,7 +23,7 @@ pub struct Init {
     dir: PathBuf,
     /// Start from a pack's flow or template; `ck-basal pack list` names them
     #[arg(long, value_name = "NAME")]
-    from: String,
+    from: Option<String>,
     /// A folder that its paths or repositories must lie under; may be repeated
     #[arg(long, value_name = "DIR", requires = "from")]
     root: Vec<PathBuf>,
@@ -35,6 +37,19 @@ pub struct Init {
     #[arg(long, value_name = "NAME", requires = "event")]
     header: Vec<String>,
 }
+
+const FIRST_FLOW: [(&str, &str); 3] = [
+    (MANIFEST, include_str!("../../scaffold/first-flow/manifest.json")),
+    ("flow.js", include_str!("../../scaffold/first-flow/flow.js")),
+    ("tests/counts.json", include_str!("../../scaffold/first-flow/tests/counts.json")),
+];
+
+/// The manifest names no schema itself, since its readers refuse a field that they do not know.
+const FOR_EDITORS: [(&str, &str); 3] = [
+    ("manifest.schema.json", include_str!("../../scaffold/manifest.schema.json")),
+    (".vscode/settings.json", include_str!("../../scaffold/vscode.json")),
+    ("jsconfig.json", include_str!("../../scaffold/jsconfig.json")),
+];
 
 type Files = Vec<(String, String)>;
 
@@ -52,26 +67,43 @@ fn invalid(message: impl std::fmt::Display) -> Failure {
 }
 
 pub fn init(home: &Home, args: Init) -> Result<Report, Failure> {
-    let packs = Config::load(home)?.packs;
-    let unknown = || {
-        invalid(format!("no pack has `{}`; `ck-basal pack list` names what they have", args.from))
+    let id = id_of(&args.dir)?;
+    let mut files = match &args.from {
+        Some(name) => copied(home, name, &id, &args)?,
+        None => {
+            FIRST_FLOW.map(|(name, text)| (name.to_owned(), text.replace("first-flow", &id))).into()
+        }
     };
-    let entry = packs.find(&args.from).ok_or_else(unknown)?;
-    let (id, params) = (id_of(&args.dir)?, &entry.folder.params);
-    let script = if params.typescript { "flow.ts" } else { "flow.js" };
-    let mut files = vec![
-        (MANIFEST.to_owned(), bounded(entry, &id, &args)?),
-        (script.to_owned(), params.script.clone()),
-    ];
-    files
-        .extend(params.libraries.iter().map(|(name, source)| (library_path(name), source.clone())));
+    // An editor's settings may be there already, and are then the user's.
+    let aids = FOR_EDITORS.map(|(name, text)| (name.to_owned(), text.to_owned())).into_iter();
+    files.extend(
+        aids.chain([(DECLARATIONS.to_owned(), declarations())])
+            .filter(|it| !args.dir.join(&it.0).exists()),
+    );
     write(&args.dir, &files)?;
 
     let (dir, names) =
         (args.dir.display(), Vec::from_iter(files.iter().map(|(name, _)| name.as_str())));
+    let next = if args.from.is_some() { "install" } else { "test" };
     let text =
-        format!("Wrote {} in {dir}.\nTo see its card:\n  ck-basal install {dir}", names.join(", "));
+        format!("Wrote, in {dir}:\n  {}\nNext:\n  ck-basal {next} {dir}", names.join("\n  "));
     Ok(Report::new(&json!({ "flow_id": id, "files": names }), text))
+}
+
+fn copied(home: &Home, name: &str, id: &str, args: &Init) -> Result<Files, Failure> {
+    let packs = Config::load(home)?.packs;
+    let unknown =
+        || invalid(format!("no pack has `{name}`; `ck-basal pack list` names what they have"));
+    let entry = packs.find(name).ok_or_else(unknown)?;
+    let params = &entry.folder.params;
+    let script = if params.typescript { "flow.ts" } else { "flow.js" };
+    let mut files = vec![
+        (MANIFEST.to_owned(), bounded(entry, id, args)?),
+        (script.to_owned(), params.script.clone()),
+    ];
+    files
+        .extend(params.libraries.iter().map(|(name, source)| (library_path(name), source.clone())));
+    Ok(files)
 }
 
 /// The folder's name, in the characters that an id may have.

@@ -1,10 +1,13 @@
 //! The command line: each verb is a few ops and a way to show their answer.
 
 mod args;
+mod check;
 mod codemode;
 mod doctor;
 mod dry_run;
 mod flows;
+mod follow;
+mod help;
 mod init;
 mod operate;
 mod packages;
@@ -14,6 +17,8 @@ mod secrets;
 mod serve;
 mod show;
 mod store;
+mod terminal;
+mod testing;
 mod tokens;
 mod transcript;
 
@@ -25,7 +30,7 @@ use basal_core::text::escape_lines;
 use basal_core::{Failure, Json};
 use basal_runtime::ops::runs::RunParams;
 use basal_runtime::views::ErrorView;
-use clap::Parser;
+use clap::FromArgMatches;
 use serde::Serialize;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
@@ -36,6 +41,7 @@ use crate::client::Client;
 use crate::home::Home;
 use crate::io_failure;
 use args::{Args, Verb};
+use terminal::during;
 
 /// Each call in flight has a timeout of its own, well within this.
 const FINISH_WITHIN_MS: u64 = 3_600_000;
@@ -70,7 +76,11 @@ impl Report {
     }
 
     fn of_failure(failure: Failure) -> Report {
-        say(format!("error: {}", escape_lines(&failure.message)));
+        say(format!(
+            "{} {}",
+            terminal::err(terminal::BAD, "error:"),
+            escape_lines(&failure.message)
+        ));
         let exit = match failure.code.as_str() {
             "invalid_arguments"
             | "invalid_flow"
@@ -87,10 +97,17 @@ impl Report {
 }
 
 pub fn main() -> ExitCode {
-    let args = Args::try_parse().unwrap_or_else(|error| bad_usage(&error));
+    let args = help::command().try_get_matches().and_then(|it| Args::from_arg_matches(&it));
+    let args = args.unwrap_or_else(|error| bad_usage(&error));
+    if let Verb::Completions { shell } = args.verb {
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut help::command(), "ck-basal", &mut script);
+        return ExitCode::from(u8::from(io::stdout().write_all(&script).is_err()));
+    }
     let level = std::env::var("BASAL_LOG").ok().and_then(|level| level.parse().ok());
     let level = level.unwrap_or(Level::INFO);
-    let logs = tracing_subscriber::fmt().with_max_level(level);
+    let logs =
+        tracing_subscriber::fmt().with_max_level(level).with_ansi(terminal::has_colour_on_stderr());
     // The MCP library tells of every request and hang-up, and at its finest levels quotes them.
     let library = if level > Level::INFO { LevelFilter::INFO } else { LevelFilter::OFF };
     let targets = Targets::new().with_default(level).with_target("rmcp", library);
@@ -127,7 +144,7 @@ async fn run(Args { home, json, verb }: Args) -> Exit {
         return serve::serve(client.home(), args, json).await;
     }
     let (report, within_ms) = tokio::select! {
-        report = perform(&client, verb) => (report, FINISH_WITHIN_MS),
+        report = perform(&client, verb, json) => (report, FINISH_WITHIN_MS),
         failure = interrupted() => (Err(failure), INTERRUPT_WITHIN_MS),
     };
     let mut report = report.unwrap_or_else(Report::of_failure);
@@ -150,11 +167,15 @@ async fn run(Args { home, json, verb }: Args) -> Exit {
     closed.map_or_else(|failure| Report::of_failure(failure).exit, |()| exit)
 }
 
-async fn perform(client: &Rc<Client>, verb: Verb) -> Result<Report, Failure> {
+async fn perform(client: &Rc<Client>, verb: Verb, json: bool) -> Result<Report, Failure> {
     match verb {
         Verb::Run(args) => runs::run(client, args).await,
-        Verb::Check { dir } => flows::check(client, &dir).await,
-        Verb::DryRun(args) => dry_run::dry_run(client, args).await,
+        Verb::Check { dir } => check::check(client, &dir).await,
+        Verb::Types { dir } => check::types(client, &dir).await,
+        Verb::Test { dir } => testing::test(client, &dir).await,
+        Verb::Replay { run } => testing::replay(client, run).await,
+        Verb::Export { run } => testing::export(client, run).await,
+        Verb::DryRun(args) => during("Running dry", dry_run::dry_run(client, args)).await,
         Verb::Install(args) => flows::install(client, &args).await,
         Verb::Approve { flow, hash } => flows::approve(client, flow, hash).await,
         Verb::Reject { flow } => flows::reject(client, flow).await,
@@ -163,6 +184,7 @@ async fn perform(client: &Rc<Client>, verb: Verb) -> Result<Report, Failure> {
         Verb::Instantiate(args) => packages::instantiate(client, args).await,
         Verb::Pack(verb) => packs::perform(client.home(), verb),
         Verb::List => flows::list(client).await,
+        Verb::Runs(args) if args.follow => follow::follow(client, args, json).await,
         Verb::Runs(args) => runs::list(client, args).await,
         Verb::Show { run } => runs::show(client, run).await,
         Verb::Reconcile(args) => runs::reconcile(client, args).await,
@@ -171,7 +193,14 @@ async fn perform(client: &Rc<Client>, verb: Verb) -> Result<Report, Failure> {
         Verb::Cancel { run } => runs::cancel(client, run).await,
         Verb::Operate(verb) => operate::perform(client, verb).await,
         Verb::Inbox { agent, ack, wait } => runs::inbox(client, agent, ack, wait).await,
-        Verb::Serve(_) => unreachable!("the daemon is no client of the store"),
+        Verb::Serve(_) | Verb::Completions { .. } => {
+            unreachable!("these are no clients of the store")
+        }
+        Verb::Console => {
+            let url = crate::console::sign_in_link(client.home())?;
+            say("Open this within five minutes. It works once.");
+            Ok(Report::new(&serde_json::json!({ "url": url }), url))
+        }
         Verb::Mcp { agent } => {
             crate::mcp::stdio::serve(client.clone(), agent).await?;
             Ok(Report::new(&(), String::new()))
@@ -180,9 +209,9 @@ async fn perform(client: &Rc<Client>, verb: Verb) -> Result<Report, Failure> {
         Verb::Secret(verb) => secrets::perform(client.home(), verb).await,
         Verb::Codemode(args) => codemode::run(client, args).await,
         Verb::Doctor => doctor::doctor(client).await,
-        Verb::Verify => store::verify(client).await,
-        Verb::Backup { file } => store::backup(client, &file).await,
-        Verb::Restore { file } => store::restore(client.home(), &file).await,
+        Verb::Verify => during("Verifying", store::verify(client)).await,
+        Verb::Backup { file } => during("Copying", store::backup(client, &file)).await,
+        Verb::Restore { file } => during("Restoring", store::restore(client.home(), &file)).await,
         Verb::Op { name, params } => {
             let result: Json = client.op(&name, &params.unwrap_or_else(args::no_params)).await?;
             Ok(Report::new(&result, show::value(&result)))

@@ -7,6 +7,7 @@ use basal_runtime::ops::runs::{
 };
 use basal_runtime::views::RunView;
 
+use super::terminal::during;
 use super::{Exit, Report, args, flows, operate, say, show};
 use crate::client::Client;
 
@@ -17,13 +18,13 @@ pub async fn run(client: &Client, args: args::Run) -> Result<Report, Failure> {
     };
     let (trigger, key) = (args.trigger, args.key);
     let params = TriggerParams { flow_id, trigger, due: None, key, join: true, wait: true };
-    rested(client, client.op("flow.trigger", &params).await?).await
+    rested(client, during("Running", client.op("flow.trigger", &params)).await?).await
 }
 
 pub async fn trigger(client: &Client, args: args::Trigger) -> Result<Report, Failure> {
     let args::Trigger { flow: flow_id, trigger, due, key, wait } = args;
     let params = TriggerParams { flow_id, trigger, due, key, join: false, wait };
-    let run: RunView = client.op("flow.trigger", &params).await?;
+    let run: RunView = during("Running", client.op("flow.trigger", &params)).await?;
     if wait {
         return rested(client, run).await;
     }
@@ -112,7 +113,8 @@ pub async fn inbox(
 ) -> Result<Report, Failure> {
     let agent = Some(agent);
     let statuses: Vec<_> = client.op("inbox.status", &AgentParams { agent: agent.clone() }).await?;
-    let items: Vec<InboxItem> = client.op("inbox.read", &ReadParams { agent, ack, wait }).await?;
+    let items: Vec<InboxItem> =
+        client.op("inbox.read", &ReadParams { agent, ack, wait, ..Default::default() }).await?;
     Ok(Report::new(&items, show::inbox(&statuses, &items)))
 }
 

@@ -31,7 +31,8 @@ pub async fn serve(home: &Home, args: &Serve, json: bool) -> Exit {
     };
     let url = format!("http://{}", daemon.address);
     let mut ready = json!({ "url": url });
-    let mut text = format!("Listening on {url}\n");
+    let mut text =
+        format!("Listening on {url}\n`ck-basal console` prints a link to its console.\n");
     for (name, address) in &daemon.hooks {
         let url = format!("http://{address}/v1/hooks/{name}");
         text += &format!("Hook {name} is at {url}\n");

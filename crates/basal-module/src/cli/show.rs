@@ -9,19 +9,12 @@ use basal_core::{InboxItem, Json, StatusLine};
 use basal_runtime::channels::FailingChannel;
 use basal_runtime::ops::flows::FlowView;
 use basal_runtime::views::{CallState, CallView, RunView, What};
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
-/// The name that a value has in JSON.
-pub fn word(value: &impl Serialize) -> String {
-    Json::of(value).read().unwrap_or_default()
-}
+use super::terminal::{self, BAD, GOOD};
+use crate::words::Item;
 
-pub fn time(ms: i64) -> String {
-    let local = Timestamp::from_millisecond(ms).map(|at| TimeZone::system().to_datetime(at));
-    local.map_or_else(|_| ms.to_string(), |at| at.strftime("%F %T").to_string())
-}
+pub use crate::words::{time, word};
 
 pub fn failing_channel(failing: &FailingChannel) -> String {
     let FailingChannel { channel, failures_in_a_row, error } = failing;
@@ -72,21 +65,22 @@ pub fn flows(flows: &[FlowView]) -> String {
     text
 }
 
+pub fn run_row(run: &RunView) -> [String; 5] {
+    let error = run.error.as_ref().map(|error| error.message.as_str());
+    let outcome = error.or(run.result.as_ref().map(Json::text)).unwrap_or_default();
+    [
+        run.run_id.to_string(),
+        format!("{} v{}", run.flow_id, run.version),
+        word(&run.state),
+        time(run.admitted_at),
+        excerpt(outcome).chars().take(60).collect(),
+    ]
+}
+
 pub fn runs(runs: &[RunView]) -> String {
-    let row = |run: &RunView| {
-        let error = run.error.as_ref().map(|error| error.message.as_str());
-        let outcome = error.or(run.result.as_ref().map(Json::text)).unwrap_or_default();
-        [
-            run.run_id.to_string(),
-            format!("{} v{}", run.flow_id, run.version),
-            word(&run.state),
-            time(run.admitted_at),
-            excerpt(outcome).chars().take(60).collect(),
-        ]
-    };
     table(
         ["RUN", "FLOW", "STATE", "ADMITTED", "OUTCOME"],
-        runs.iter().map(row).collect(),
+        runs.iter().map(run_row).collect(),
         "No runs.",
     )
 }
@@ -197,7 +191,9 @@ pub fn inbox(statuses: &[StatusLine], items: &[InboxItem]) -> String {
 }
 
 pub fn ending(run: &RunView) -> String {
-    let head = format!("Run {} {}", run.run_id, word(&run.state).replace('_', " "));
+    let style = if run.error.is_some() || run.state.needs_operator() { BAD } else { GOOD };
+    let head =
+        format!("Run {} {}", run.run_id, terminal::out(style, &word(&run.state).replace('_', " ")));
     match (&run.result, &run.error) {
         (_, Some(error)) => {
             format!("{head} ({}):\n{}", escape(&error.code), indented(&error.message, "  "))
@@ -208,17 +204,6 @@ pub fn ending(run: &RunView) -> String {
 }
 
 fn digest(item: &Json) -> String {
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct Item {
-        title: String,
-        body: String,
-        links: Vec<Link>,
-    }
-    #[derive(Deserialize)]
-    struct Link {
-        url: String,
-    }
     let Item { title, body, links } = item.read().unwrap_or_default();
     let links: String = links.iter().map(|link| indented(&link.url, "  ")).collect();
     format!("{}\n{}{links}", escape(&title), indented(&body, "  "))

@@ -71,7 +71,7 @@ impl IntoResponse for Refusal {
     }
 }
 
-fn status(code: &str) -> StatusCode {
+pub fn status(code: &str) -> StatusCode {
     match code {
         "syntax_error" | "template_placeholder_invalid" | "lifetime_too_long" => {
             StatusCode::BAD_REQUEST

@@ -1,17 +1,14 @@
 //! `POST /v1/ops/NAME`, `GET /metrics` and `/mcp`.
 
 use std::collections::BTreeSet;
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::{Request, State};
-use axum::http::header::{AUTHORIZATION, HOST, ORIGIN};
+use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
-use axum::http::uri::Authority;
 use axum::http::{HeaderMap, Method};
 use axum::routing::any;
-use basal_core::text::excerpt;
 use basal_core::{Failure, Json};
 use basal_runtime::Handle;
 use basal_runtime::ops::Caller;
@@ -20,6 +17,7 @@ use super::answer::{self, Answer, Refusal, refuse, require};
 use super::body::{self, Bodies};
 use super::connections::Trust;
 use super::metrics;
+use super::site::Site;
 use crate::config::Name;
 use crate::mcp::http::Endpoint;
 use crate::tokens::Tokens;
@@ -30,7 +28,7 @@ const MAX_KEY_BYTES: usize = 256;
 struct Api {
     handle: Handle,
     tokens: Tokens,
-    hosts: Vec<Name>,
+    site: Site,
     bodies: Bodies,
     mcp: Endpoint,
 }
@@ -49,7 +47,13 @@ pub fn api(
         .route("/metrics", any(metrics))
         .route("/mcp", any(mcp))
         .fallback(elsewhere)
-        .with_state(Arc::new(Api { handle, tokens, hosts, bodies: Bodies::new(), mcp: endpoint }))
+        .with_state(Arc::new(Api {
+            handle,
+            tokens,
+            site: Site { hosts },
+            bodies: Bodies::new(),
+            mcp: endpoint,
+        }))
 }
 
 async fn op(State(api): State<Arc<Api>>, request: Request) -> Answer {
@@ -90,31 +94,9 @@ impl Api {
         let caller = caller.ok_or_else(|| {
             refuse("unauthorized", "send a valid token as `Authorization: Bearer TOKEN`")
         })?;
-        let host = head.headers.get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
-        if !self.answers_to(host) {
-            let host = excerpt(host);
-            let message = format!("the Host `{host}` is not among the `hosts` in config.toml");
-            return Err(refuse("foreign_host", message));
-        }
-        let is_own = |origin: &str| {
-            let rest = origin.strip_prefix("http://").or(origin.strip_prefix("https://"));
-            rest.is_some_and(|rest| rest.eq_ignore_ascii_case(host))
-        };
-        if !head.headers.get_all(ORIGIN).iter().all(|origin| origin.to_str().is_ok_and(is_own)) {
-            return Err(refuse("foreign_origin", "a page of another origin may not call basal"));
-        }
+        self.site.check(head)?;
         Trust::grant(head);
         Ok(caller)
-    }
-
-    /// A page can point a name of its own at this machine. It cannot do that with an address.
-    fn answers_to(&self, host: &str) -> bool {
-        host.parse::<Authority>().is_ok_and(|authority| {
-            let name = authority.host();
-            name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
-                || name.eq_ignore_ascii_case("localhost")
-                || self.hosts.iter().any(|known| name.eq_ignore_ascii_case(&known.0))
-        })
     }
 }
 

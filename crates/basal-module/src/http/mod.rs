@@ -1,13 +1,14 @@
 //! The HTTP doors: the API, its metrics, and webhooks.
 
-mod answer;
+pub mod answer;
 mod api;
-mod body;
+pub mod body;
 mod connections;
 pub mod hooks;
 mod metrics;
 #[cfg(test)]
 mod partitions;
+pub mod site;
 
 pub use api::api;
-pub use connections::listen;
+pub use connections::{Trust, listen};

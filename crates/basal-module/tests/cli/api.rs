@@ -13,6 +13,7 @@ use crate::support::*;
 const FOR_AGENTS: &[&str] = &[
     "flow.install",
     "flow.dry_run",
+    "flow.review",
     "flow.list",
     "flow.enable",
     "flow.disable",

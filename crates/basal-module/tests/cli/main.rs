@@ -2,8 +2,11 @@
 
 mod api;
 mod approval;
+mod authoring;
 mod backups;
 mod bad_input;
+mod cases;
+mod console;
 mod daemon;
 mod declarations;
 mod dry_run;
@@ -23,5 +26,6 @@ mod serving;
 mod steering;
 mod support;
 mod templates;
+mod tutorial;
 mod typescript;
 mod values;

@@ -200,7 +200,7 @@ fn a_loose_grant_of_a_secret_is_refused_and_a_risky_one_is_flagged() {
         let mut secret = json!({"name": "key", "target": target, "methods": ["GET"]});
         *secret.pointer_mut(field).unwrap() = value;
         let fields = json!({"net": {"fetch": [{"host": "a.example"}]}, "secrets": [secret]});
-        place.flow("test", fields, "return 1;");
+        place.flow("test", fields, r#"return net.fetch("https://a.example/");"#);
         place.call(&["check", "test"])
     };
     for (field, value) in [

@@ -5,7 +5,8 @@ use basal_core::codemode::Permit;
 use basal_core::{CallId, Card, Disabler, Failure, Json, Subject, Verdict};
 use serde::{Deserialize, Serialize};
 
-use super::{Asker, NoParams, invalid};
+use super::{Asker, invalid};
+use crate::Page;
 use crate::desk::Desk;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -85,10 +86,28 @@ fn view(desk: &mut Desk, Card { id, flow, raised_at, subject }: Card) -> Result<
     })
 }
 
-pub(super) async fn list(asker: Asker, _: NoParams) -> Result<Vec<CardView>, Failure> {
+pub(super) async fn list(asker: Asker, page: Page) -> Result<Vec<CardView>, Failure> {
     asker
-        .look(|desk, _| desk.store.cards()?.into_iter().map(|card| view(desk, card)).collect())
+        .look(move |desk, _| {
+            desk.store.cards(page)?.into_iter().map(|card| view(desk, card)).collect()
+        })
         .await
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ShowParams {
+    pub card_id: String,
+}
+
+pub(super) async fn show(asker: Asker, params: ShowParams) -> Result<CardView, Failure> {
+    asker.look(move |desk, _| find(desk, &params.card_id).and_then(|card| view(desk, card))).await
+}
+
+pub(super) fn find(desk: &mut Desk, id: &str) -> Result<Card, Failure> {
+    let gone =
+        || Failure::new("not_found", "no open card has that id; `ck-basal cards` lists them");
+    desk.store.card(id)?.ok_or_else(gone)
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -101,9 +120,7 @@ pub struct AnswerParams {
 pub(super) async fn answer(asker: Asker, params: AnswerParams) -> Result<AnswerParams, Failure> {
     asker
         .change(move |desk, _| {
-            let card = desk.store.card(&params.card_id)?.ok_or_else(|| {
-                Failure::new("not_found", "no open card has that id; `ck-basal cards` lists them")
-            })?;
+            let card = find(desk, &params.card_id)?;
             let (flow, subject, now) = (card.flow, card.subject.clone(), desk.now);
             let CardView { kind, flow_id, options, call, approval, .. } = view(desk, card)?;
             if !options.contains(&params.option) {

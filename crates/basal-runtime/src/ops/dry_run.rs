@@ -10,15 +10,25 @@ use serde_json::{Map, Value};
 use super::{Asker, Caller, NoParams, invalid, not_permitted, present};
 use crate::Handle;
 use crate::desk::Desk;
-use crate::scratch::{self, Bounds, Candidate, Trace, TracedRun, Trial};
+use crate::scratch::{self, Bounds, Candidate, Plan, Trace, TracedRun, Trial};
 
 const MAX_RUNS: usize = 500;
 const MAX_WINDOW_MS: u64 = 366 * 86_400_000;
 
-const FOR_CARD: Bounds =
-    Bounds { within_ms: 1_000, calls_per_run: 50, value_bytes: 512, trace_bytes: 16 << 10 };
-const CAPTURING: Bounds =
-    Bounds { within_ms: 10_000, calls_per_run: 1_000, value_bytes: 16 << 10, trace_bytes: 1 << 20 };
+const FOR_CARD: Bounds = Bounds {
+    within_ms: 1_000,
+    calls_per_run: 50,
+    store_mib: 64,
+    value_bytes: 512,
+    trace_bytes: 16 << 10,
+};
+const CAPTURING: Bounds = Bounds {
+    within_ms: 10_000,
+    calls_per_run: 1_000,
+    store_mib: 64,
+    value_bytes: 16 << 10,
+    trace_bytes: 1 << 20,
+};
 const LIVE: Bounds = Bounds { within_ms: 60_000, ..CAPTURING };
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -71,7 +81,7 @@ pub struct Window {
 
 impl Summary {
     fn new(mode: DryMode, window: Option<Window>, trace: Trace) -> Summary {
-        let Trace { runs, partial, cut_short } = trace;
+        let Trace { runs, partial, cut_short, .. } = trace;
         Summary { mode, window, partial, cut_short, runs }
     }
 }
@@ -100,7 +110,12 @@ pub(super) async fn dry_run(asker: Asker, params: DryRunParams) -> Result<DryRun
     triggers.truncate(MAX_RUNS);
     let trial = match mode {
         DryMode::Capture => capturing(candidate, triggers, CAPTURING),
-        DryMode::Live => Trial { candidate, triggers, host: Box::new(scratch::live), bounds: LIVE },
+        DryMode::Live => Trial {
+            candidate,
+            plan: Plan::Triggers(triggers),
+            host: Box::new(scratch::live),
+            bounds: LIVE,
+        },
     };
     let mut trace = asker.handle.try_out(trial).await?;
     if has_more {
@@ -121,12 +136,13 @@ pub(super) async fn for_card(handle: &Handle, candidate: Candidate, now: i64) ->
         runs: Vec::new(),
         partial: true,
         cut_short: Some(failure.message),
+        ..Trace::default()
     });
     Json::of(&Summary::new(DryMode::Capture, None, trace))
 }
 
 /// A package is tried as one instance of it.
-fn as_instance(
+pub(super) fn as_instance(
     candidate: Candidate,
     agent: Option<&str>,
     values: Option<Map<String, Value>>,
@@ -151,10 +167,10 @@ fn as_instance(
 }
 
 fn capturing(candidate: Candidate, triggers: Vec<(i64, Json)>, bounds: Bounds) -> Trial {
-    Trial { candidate, triggers, host: Box::new(scratch::capture), bounds }
+    Trial { candidate, plan: Plan::Triggers(triggers), host: Box::new(scratch::capture), bounds }
 }
 
-fn find(
+pub(super) fn find(
     desk: &mut Desk,
     caller: &Caller,
     flow_id: &str,
@@ -178,17 +194,8 @@ fn find(
             version.map_or("a pending or approved version".into(), |it| format!("version {it}"));
         Failure::new("not_found", format!("{flow_id} does not have {which}"))
     })?;
-    let install = desk.store.install(number)?;
-    if install.is_codemode() {
-        return Err(no_such_flow(flow_id));
-    }
-    let code = desk.store.code(&install.code_hash)?;
-    Ok(Candidate {
-        code,
-        grants: install.grants,
-        owner: row.owner,
-        models: desk.core.models.clone(),
-    })
+    let candidate = Candidate::stored(desk, number)?;
+    if candidate.grants.binding.codemode { Err(no_such_flow(flow_id)) } else { Ok(candidate) }
 }
 
 type Triggers = Vec<(i64, Json)>;
@@ -215,7 +222,7 @@ fn due_times(
 }
 
 /// The next due time, an empty event of the first kind that starts the flow, or `{}`.
-fn sample_trigger(manifest: &Manifest, now: i64) -> (i64, Json) {
+pub(super) fn sample_trigger(manifest: &Manifest, now: i64) -> (i64, Json) {
     let second = now - now.rem_euclid(1_000);
     if let Some(due) = manifest.trigger.schedule().and_then(|it| it.timing.after(second)) {
         return (due, schedule::trigger(due));

@@ -4,19 +4,29 @@ use basal_core::calls::Kv;
 use basal_core::codemode::is_codemode;
 use basal_core::schedule::{Calendar, Timing, iso, parse_time};
 use basal_core::{Change, Disabled, Disabler, Failure, Flow, Json, KvSpace, RunId, RunState};
-use basal_store::RunFilter;
+use basal_store::{Page, RunFilter};
 use serde::{Deserialize, Serialize};
 
+use super::upkeep::Budgets;
 use super::{Asker, Caller, invalid};
 use crate::desk::Desk;
 
 const MAX_REASON_BYTES: usize = 1_024;
+const RECENT_RUNS: u32 = 8;
 const MAX_DUE_TIMES: usize = 1_000;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ListParams {
     pub flow_ids: Option<Vec<String>>,
+    /// Only flows whose ids contain this.
+    #[serde(default)]
+    pub query: String,
+    #[serde(default)]
+    pub page: Page,
+    /// Give each flow's `details`.
+    #[serde(default)]
+    pub details: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -35,6 +45,18 @@ pub struct FlowView {
     pub last_run: Option<LastRun>,
     pub needs_reconcile: bool,
     pub next_due: Option<i64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub details: Option<Details>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Details {
+    pub purpose: String,
+    /// Newest first.
+    pub recent: Vec<LastRun>,
+    pub budgets: Option<Budgets>,
+    /// For an instance of a template.
+    pub expires_at: Option<i64>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,13 +99,23 @@ pub(super) async fn list(asker: Asker, params: ListParams) -> Result<FlowList, F
                     .collect(),
             };
             let mut flows = Vec::new();
-            for flow in wanted.into_iter().filter(|flow| caller.sees(flow)) {
-                let newest =
-                    RunFilter { flow: Some(flow.row.number), limit: 1, ..Default::default() };
-                let last_run = desk.store.runs(newest)?.pop().map(|run| LastRun {
+            let is_wanted = |flow: &&Flow| caller.sees(flow) && flow.row.id.contains(&params.query);
+            for flow in params.page.of(wanted.into_iter().filter(is_wanted)) {
+                let limit = if params.details { RECENT_RUNS } else { 1 };
+                let newest = RunFilter { flow: Some(flow.row.number), limit, ..Default::default() };
+                let recent = desk.store.runs(newest)?.into_iter().map(|run| LastRun {
                     run_id: run.row.id,
                     state: run.row.status.state,
                     ended_at: run.ended_at,
+                });
+                let recent: Vec<_> = recent.collect();
+                let last_run = recent.first().cloned();
+                let shown = flow.approved.as_ref().or(flow.pending.as_ref());
+                let details = params.details.then(|| Details {
+                    purpose: shown.map(|it| it.grants.manifest.purpose.clone()).unwrap_or_default(),
+                    recent,
+                    budgets: Budgets::of(flow, desk.now.wall),
+                    expires_at: flow.row.expires_at(),
                 });
                 let [approved_version, pending_version] = [&flow.approved, &flow.pending]
                     .map(|install| install.as_ref().map(|it| it.grants.manifest.version));
@@ -98,6 +130,7 @@ pub(super) async fn list(asker: Asker, params: ListParams) -> Result<FlowList, F
                         .runs()
                         .any(|run| core.state(run) == Some(RunState::NeedsReconcile)),
                     next_due: flow.next_due(),
+                    details,
                 });
             }
             Ok(FlowList { as_of: desk.now.wall, flows })

@@ -6,6 +6,7 @@ use basal_core::{Change, Failure, InboxItem, StatusLine};
 use serde::{Deserialize, Serialize};
 
 use super::{Asker, Caller, invalid, not_permitted};
+use crate::Page;
 use crate::desk::Desk;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -18,6 +19,8 @@ pub struct ReadParams {
     /// Answer only when there is an item.
     #[serde(default)]
     pub wait: bool,
+    #[serde(default)]
+    pub page: Page,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -28,6 +31,9 @@ pub struct AgentParams {
 
 pub(super) async fn read(asker: Asker, params: ReadParams) -> Result<Vec<InboxItem>, Failure> {
     let agent = recipient(&asker.caller, params.agent)?;
+    if params.ack && params.page.offset > 0 {
+        return Err(invalid("`ack` would also mark the items before the page; give no `offset`"));
+    }
     let request_id = asker.request_id.clone().filter(|_| params.ack);
     asker
         .await_news(move |desk| {
@@ -35,7 +41,7 @@ pub(super) async fn read(asker: Asker, params: ReadParams) -> Result<Vec<InboxIt
                 Some(id) => desk.store.answer(id)?.is_some(),
                 None => false,
             };
-            let items = desk.store.inbox(&agent)?;
+            let items = desk.store.inbox(&agent, params.page)?;
             if params.wait && items.is_empty() && !is_repeat {
                 return Ok(None);
             }
@@ -48,6 +54,17 @@ pub(super) async fn read(asker: Asker, params: ReadParams) -> Result<Vec<InboxIt
             desk.once(request_id, take).map(Some)
         })
         .await
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Inbox {
+    pub agent: String,
+    pub unread: u64,
+}
+
+pub(super) async fn list(asker: Asker, page: Page) -> Result<Vec<Inbox>, Failure> {
+    let inboxes = asker.look(move |desk, _| Ok(desk.store.inboxes(page)?)).await?;
+    Ok(inboxes.into_iter().map(|(agent, unread)| Inbox { agent, unread }).collect())
 }
 
 pub(super) async fn status(asker: Asker, params: AgentParams) -> Result<Vec<StatusLine>, Failure> {

@@ -8,7 +8,10 @@ pub mod flows;
 pub mod inbox;
 pub mod install;
 pub mod packages;
+pub mod replay;
+pub mod review;
 pub mod runs;
+pub mod testing;
 pub mod upkeep;
 
 use std::pin::Pin;
@@ -96,6 +99,8 @@ macro_rules! ops {
 ops! {
     "flow.install": Owner => install::install,
     "flow.dry_run": Owner => dry_run::dry_run,
+    "flow.review": Owner => review::review,
+    "flow.test": Operator => testing::test,
     "flow.approve": Operator => install::approve,
     "flow.reject": Operator => install::reject,
     "flow.list": Owner => flows::list,
@@ -120,6 +125,8 @@ ops! {
     "run.list": Owner => runs::list,
     "run.cancel": Operator => runs::cancel,
     "run.rerun": Operator => runs::rerun,
+    "run.replay": Operator => replay::replay,
+    "run.export": Operator => replay::export,
     "codemode.run": Owner => codemode::run,
     "codemode.result": Owner => codemode::result,
     "codemode.ack": Owner => codemode::ack,
@@ -129,13 +136,16 @@ ops! {
     "kv.get": Owner => flows::kv_get,
     "kv.delete": Operator => flows::kv_delete,
     "card.list": Operator => cards::list,
+    "card.show": Operator => cards::show,
     "card.answer": Operator => cards::answer,
     "event.emit": Publisher => events::emit,
     "outbox.next": Operator => upkeep::next,
     "outbox.ack": Operator => upkeep::ack,
+    "store.pulse": Operator => upkeep::pulse,
     "store.verify": Operator => upkeep::verify,
     "store.backup": Operator => upkeep::backup,
     "store.restored": Operator => upkeep::restored,
+    "inbox.list": Operator => inbox::list,
     "inbox.read": Owner => inbox::read,
     "inbox.status": Owner => inbox::status,
 }
@@ -217,7 +227,9 @@ fn not_permitted(message: impl std::fmt::Display) -> Failure {
 }
 
 /// For a field where `null` is a value like any other, and not the same as leaving it out.
-fn present<'de, D: serde::Deserializer<'de>>(value: D) -> Result<Option<Json>, D::Error> {
+pub(crate) fn present<'de, D: serde::Deserializer<'de>>(
+    value: D,
+) -> Result<Option<Json>, D::Error> {
     let json: Json = serde::Deserialize::deserialize(value)?;
     Json::parse(json.text()).map(Some).map_err(serde::de::Error::custom)
 }

@@ -47,6 +47,39 @@ pub struct Budgets {
     pub usd: Option<f64>,
 }
 
+impl Budgets {
+    pub(super) fn of(flow: &basal_core::Flow, now: i64) -> Option<Budgets> {
+        let grant = flow.approved.as_ref()?.grants.manifest.llm?;
+        let (spent, usd) =
+            (flow.row.spent.at(now).into(), grant.cost.map(|cost| usd(cost.nano_usd)));
+        Some(Budgets { spent, tokens: grant.tokens, usd })
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PulseParams {
+    /// Answer only once the pulse is no longer this.
+    pub since: Option<u64>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Pulse {
+    pub pulse: u64,
+    pub cards: usize,
+}
+
+/// Lets a watcher sleep until the store changes.
+pub(super) async fn pulse(
+    asker: Asker,
+    PulseParams { since }: PulseParams,
+) -> Result<Pulse, Failure> {
+    let mut pulse = asker.handle.pulse.clone();
+    // If the driver has ended, the look says so.
+    let pulse = pulse.wait_for(|it| Some(*it) != since).await.map_or(0, |it| *it);
+    asker.look(move |desk, _| Ok(Pulse { pulse, cards: desk.store.count_cards()? })).await
+}
+
 pub(super) async fn health(asker: Asker, _: NoParams) -> Result<Health, Failure> {
     let workers = asker.handle.workers().await?;
     let failing_channels = asker.handle.channels.failing();
@@ -56,13 +89,8 @@ pub(super) async fn health(asker: Asker, _: NoParams) -> Result<Health, Failure>
             let flows = core.flows().map(|flow| {
                 let count =
                     |state| flow.runs().filter(|run| core.state(*run) == Some(state)).count();
-                let grant = flow.approved.as_ref().and_then(|it| it.grants.manifest.llm);
                 FlowHealth {
-                    budgets: grant.map(|grant| Budgets {
-                        spent: flow.row.spent.at(desk.now.wall).into(),
-                        tokens: grant.tokens,
-                        usd: grant.cost.map(|cost| usd(cost.nano_usd)),
-                    }),
+                    budgets: Budgets::of(flow, desk.now.wall),
                     flow_id: flow.row.id.clone(),
                     state: FlowState::of(flow),
                     failures_in_a_row: flow.row.failures,
@@ -75,7 +103,7 @@ pub(super) async fn health(asker: Asker, _: NoParams) -> Result<Health, Failure>
                     allowed: flow.row.allowed.iter().map(|tool| tool.name()).collect(),
                 }
             });
-            let (mode, cards) = (desk.settings.mode, desk.store.cards()?.len());
+            let (mode, cards) = (desk.settings.mode, desk.store.count_cards()?);
             Ok(Health { mode, flows: flows.collect(), cards, workers, failing_channels })
         })
         .await

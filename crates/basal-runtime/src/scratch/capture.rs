@@ -11,17 +11,23 @@ pub const CAPTURED: &str = "captured";
 
 /// Has no way to the world.
 pub fn capture(handle: &Handle, _: &dyn Host) -> Box<dyn Host> {
-    Box::new(Capture { handle: handle.clone(), world: None })
+    Box::new(Capture { handle: handle.clone(), world: None, holds: false })
 }
 
 /// Sends free queries, and captures the rest.
 pub fn live(handle: &Handle, real: &dyn Host) -> Box<dyn Host> {
-    Box::new(Capture { handle: handle.clone(), world: Some(real.apart(handle)) })
+    Box::new(Capture { handle: handle.clone(), world: Some(real.apart(handle)), holds: false })
+}
+
+/// Leaves every call in flight, for a test case to answer.
+pub fn hold(handle: &Handle, _: &dyn Host) -> Box<dyn Host> {
+    Box::new(Capture { handle: handle.clone(), world: None, holds: true })
 }
 
 struct Capture {
     handle: Handle,
     world: Option<Box<dyn Host>>,
+    holds: bool,
 }
 
 fn is_free_query(dispatch: &Dispatch) -> bool {
@@ -37,6 +43,7 @@ impl Host for Capture {
     fn send(&mut self, call: Committed) {
         match &mut self.world {
             Some(world) if is_free_query(call.dispatch()) => world.send(call),
+            _ if self.holds => {}
             _ => {
                 self.handle.post(Event::Replied(call.into_parts().0, Reply::Done(Err(captured()))))
             }

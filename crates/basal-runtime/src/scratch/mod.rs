@@ -4,7 +4,9 @@
 //! the host that it is given.
 
 mod capture;
+pub mod case;
 mod clock;
+mod rehearsal;
 mod stage;
 mod trace;
 
@@ -13,12 +15,14 @@ use std::task::{Context, Poll};
 
 use basal_core::calls::Grants;
 use basal_core::model::Route;
-use basal_core::{Code, Failure, Json};
+use basal_core::{Code, Failure, Install, InstallNumber, Json};
 
 use crate::Handle;
+use crate::desk::Desk;
 use crate::handle::Answer;
 use crate::seams::{Host, Processes};
-pub(crate) use capture::{capture, live};
+pub(crate) use capture::{capture, hold, live};
+pub(crate) use rehearsal::Rehearsal;
 use stage::Stage;
 pub use trace::{Trace, TracedRun};
 
@@ -36,13 +40,34 @@ pub(crate) struct Candidate {
     pub models: Vec<Route>,
 }
 
+impl Candidate {
+    pub fn stored(desk: &mut Desk, install: InstallNumber) -> Result<Candidate, Failure> {
+        let Install { flow, code_hash, grants, .. } = desk.store.install(install)?;
+        let owner = desk.core.flow_by_number(flow).and_then(|flow| flow.row.owner.clone());
+        Ok(Candidate {
+            code: desk.store.code(&code_hash)?,
+            grants,
+            owner,
+            models: desk.core.models.clone(),
+        })
+    }
+}
+
+pub(crate) enum Plan {
+    /// Each with its time. They run one after another, and share their state.
+    Triggers(Vec<(i64, Json)>),
+    /// One run, whose calls a test case answers.
+    Rehearse(Box<Rehearsal>),
+    /// One run, taken up from a journal that has no open call.
+    Replay(Vec<basal_core::journal::Entry>),
+}
+
 /// Makes a trial's host, which answers to the handle. It is shown the real one.
 pub(crate) type MakeHost = Box<dyn FnOnce(&Handle, &dyn Host) -> Box<dyn Host> + Send>;
 
 pub(crate) struct Trial {
     pub candidate: Candidate,
-    /// Each with its time. They run one after another, and share their state.
-    pub triggers: Vec<(i64, Json)>,
+    pub plan: Plan,
     pub host: MakeHost,
     pub bounds: Bounds,
 }
@@ -52,6 +77,7 @@ pub(crate) struct Bounds {
     /// Real time, with any wait for a place.
     pub within_ms: u64,
     pub calls_per_run: u32,
+    pub store_mib: u32,
     /// The trace cuts a longer value or log line.
     pub value_bytes: usize,
     /// Once the trace holds this much, no further run starts.

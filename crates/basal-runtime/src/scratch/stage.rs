@@ -3,18 +3,20 @@
 use std::task::{Context, Poll, ready};
 use std::vec;
 
+use basal_core::journal::Entry;
 use basal_core::manifest::Trigger;
-use basal_core::{Admission, Failure, FlowNumber, Json, RunId, RunState, Source, Submission};
+use basal_core::{
+    Admission, Change, Deadline, Failure, FlowNumber, Json, RunId, RunRow, RunState, Source,
+    Status, Submission,
+};
 use basal_store::BoundedMemoryDisk;
 
 use super::clock::SkippingClock;
 use super::trace::{Trace, TracedRun};
-use super::{Bounds, Candidate, Trial};
+use super::{Bounds, Candidate, Plan, Rehearsal, Trial};
 use crate::seams::{Clock, Host, Processes, Seams};
 use crate::views::RunView;
 use crate::{Driver, Mode, Settings, channel};
-
-const MAX_STORE_MIB: u32 = 64;
 
 /// Nobody has approved the manifest's own limit.
 const MAX_MEMORY_MB: u32 = 256;
@@ -25,6 +27,7 @@ pub struct Stage {
     flow: FlowNumber,
     triggers: vec::IntoIter<(i64, Json)>,
     run: Option<RunId>,
+    rehearsal: Option<Box<Rehearsal>>,
     bounds: Bounds,
     /// Whether the manifest allows more calls than the trial does.
     lowers_calls: bool,
@@ -38,17 +41,21 @@ impl Stage {
         processes: &dyn Processes,
         real: &dyn Host,
     ) -> Result<Stage, Failure> {
-        let Trial {
-            candidate: Candidate { code, mut grants, owner, models },
-            triggers,
-            host,
-            bounds,
-        } = trial;
-        let clock = SkippingClock::new(triggers.first().map_or(0, |(at, _)| *at), &code.hash);
+        let Trial { candidate: Candidate { code, mut grants, owner, models }, plan, host, bounds } =
+            trial;
+        let (triggers, mut rehearsal, journal) = match plan {
+            Plan::Triggers(triggers) => (triggers, None, Vec::new()),
+            Plan::Rehearse(rehearsal) => {
+                (vec![rehearsal.start.clone()], Some(rehearsal), Vec::new())
+            }
+            Plan::Replay(journal) => (Vec::new(), None, journal),
+        };
+        let start = triggers.first().map(|(at, _)| *at).or(journal.last().map(|entry| entry.at));
+        let clock = SkippingClock::new(start.unwrap_or(0), &code.hash);
         let (handle, inputs) = channel();
         let seams = Seams {
             clock: Box::new(clock.clone()),
-            disk: Box::new(BoundedMemoryDisk(MAX_STORE_MIB)),
+            disk: Box::new(BoundedMemoryDisk(bounds.store_mib)),
             processes: processes.apart(&handle),
             host: host(&handle, real),
         };
@@ -69,16 +76,21 @@ impl Stage {
             ask_again: false,
             dry_run: None,
         };
-        let desk = driver.desk()?;
+        let mut desk = driver.desk()?;
         desk.core.install(desk.now, submission)?;
-        let flow = desk.core.approve(desk.now, &id, &hash, None)?.flow;
+        let install = desk.core.approve(desk.now, &id, &hash, None)?;
+        let flow = install.flow;
         desk.core.wake(desk.now, flow);
+        rehearsal.iter_mut().for_each(|it| it.prepare(&mut desk, install.kv()));
+        let run =
+            (!journal.is_empty()).then(|| take_up(&mut driver, &install, journal)).transpose()?;
         Ok(Stage {
             driver,
             clock,
             flow,
             triggers: triggers.into_iter(),
-            run: None,
+            run,
+            rehearsal,
             bounds,
             lowers_calls,
             trace: Trace::default(),
@@ -88,7 +100,13 @@ impl Stage {
 
     pub fn poll(&mut self, cx: &mut Context) -> Poll<Result<(), Failure>> {
         loop {
-            ready!(self.driver.poll_rest(cx))?;
+            let (run, rehearsal) = (self.run, self.rehearsal.as_deref());
+            let is_cut =
+                |core: &_| rehearsal.zip(run).is_some_and(|(it, run)| it.is_cut(core, run));
+            ready!(self.driver.poll_rest(cx, is_cut))?;
+            if rehearsal.is_none() && self.driver.has_calls_in_flight() {
+                return Poll::Pending;
+            }
             match self.run {
                 Some(run) => self.move_on(run)?,
                 None => match self.triggers.next() {
@@ -126,6 +144,11 @@ impl Stage {
 
     /// Skips to the next thing that is due, unless the run is over or nothing can wake it.
     fn move_on(&mut self, run: RunId) -> Result<(), Failure> {
+        if let Some(rehearsal) = &mut self.rehearsal
+            && rehearsal.prompt(&mut self.driver, &self.clock, run)?
+        {
+            return Ok(());
+        }
         let mut desk = self.driver.desk()?;
         let (state, alarm) = (RunView::brief(&mut desk, run)?.state, desk.core.next_alarm());
         let timer = alarm.wall.map(|at| at.saturating_sub(self.clock.wall_ms()).max(0) as u64);
@@ -162,6 +185,21 @@ impl Stage {
         self.trace_bytes += Json::of(&run).text().len();
         self.trace.partial |= run.partial;
         self.trace.runs.push(run);
-        Ok(())
+        self.rehearsal.as_ref().map_or(Ok(()), |it| it.finish(&mut desk, &mut self.trace))
     }
+}
+
+/// Stores a journal as an unfinished run's, and lets recovery find it.
+fn take_up(
+    driver: &mut Driver,
+    install: &basal_core::Install,
+    journal: Vec<Entry>,
+) -> Result<RunId, Failure> {
+    let (mut desk, id) = (driver.desk()?, RunId { number: 1, tag: 0 });
+    let deadline = Deadline::Paused { left_ms: install.grants.manifest.deadline_ms };
+    let status = Status { state: RunState::Running, deadline, wake_at: None };
+    let run = RunRow { id, flow: install.flow, install: install.number, status };
+    desk.change(Change::RunAdmitted { run, at: desk.now.wall });
+    journal.into_iter().for_each(|entry| desk.change(Change::Journaled { run: id.number, entry }));
+    driver.crash().map(|()| id)
 }

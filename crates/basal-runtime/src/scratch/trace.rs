@@ -14,6 +14,8 @@ pub struct Trace {
     pub partial: bool,
     /// The first reason why something was not run to its end.
     pub cut_short: Option<String>,
+    /// For a test case: the keys that it expects, as the run left them.
+    pub kv: std::collections::BTreeMap<String, Json>,
 }
 
 impl Trace {

@@ -27,7 +27,9 @@ pub(crate) struct Check {
     pub author: Option<String>,
     pub script: String,
     pub file: String,
-    pub answer: Answer<()>,
+    /// It is only to be read.
+    pub surveys: bool,
+    pub answer: Answer<basal_core::Json>,
 }
 
 #[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]

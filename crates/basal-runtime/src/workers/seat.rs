@@ -44,7 +44,7 @@ pub(super) struct Guest {
 
 pub(super) enum Purpose {
     Run(ActivationId),
-    Check(Answer<()>),
+    Check(Answer<Json>),
     /// Dropped by the core, with turns that the worker has yet to answer.
     Released,
 }
@@ -130,8 +130,11 @@ impl Seat {
 
     pub fn check(&mut self, id: proto::ActivationId, check: Check) {
         self.seat(id, Purpose::Check(check.answer), CHECK_CPU_MS, 0);
-        let name = &check.file;
-        self.ask(id, &ToWorker::Check { activation: id, name, source: &check.script });
+        let (activation, name, source) = (id, &*check.file, &*check.script);
+        match check.surveys {
+            true => self.ask(id, &ToWorker::Survey { activation, name, source }),
+            false => self.ask(id, &ToWorker::Check { activation, name, source }),
+        }
     }
 
     pub fn deliver(&mut self, id: proto::ActivationId, delivery: &Delivery) {
@@ -249,7 +252,7 @@ impl Seat {
         }
         match guest.purpose {
             Purpose::Run(activation) => reports.push_back((activation, Report::Ended(end))),
-            Purpose::Check(answer) => drop(answer.send(end.into_outcome().map(drop))),
+            Purpose::Check(answer) => drop(answer.send(end.into_outcome())),
             Purpose::Released => {}
         }
     }

@@ -4,6 +4,7 @@ mod draft;
 mod erase;
 mod fence;
 mod stack;
+mod survey;
 mod value;
 
 use oxc_allocator::Allocator;
@@ -14,6 +15,7 @@ use oxc_span::SourceType;
 use crate::failure::{Failure, Place};
 use draft::Draft;
 pub use draft::Shifts;
+pub use survey::survey;
 
 pub const PROGRAM_FILE: &str = "program.js";
 pub const NO_IMPORTS: &str = "imports are not available";
@@ -101,9 +103,17 @@ fn prepare(
 }
 
 fn parse<'a>(allocator: &'a Allocator, source: &'a str) -> Result<Program<'a>, Flaw> {
+    parse_as(allocator, source, SourceType::ts())
+}
+
+fn parse_as<'a>(
+    allocator: &'a Allocator,
+    source: &'a str,
+    language: SourceType,
+) -> Result<Program<'a>, Flaw> {
     let options = ParseOptions { allow_return_outside_function: true, ..ParseOptions::default() };
     // A module may `await` at its top.
-    let language = SourceType::ts().with_module(true);
+    let language = language.with_module(true);
     let parsed = Parser::new(allocator, source, language).with_options(options).parse();
     let Some(error) = parsed.diagnostics.iter().next() else { return Ok(parsed.program) };
     let label = error.labels.iter().find(|label| label.primary()).or(error.labels.first());

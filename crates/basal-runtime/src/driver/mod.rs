@@ -1,5 +1,7 @@
 //! The one loop: take inputs, commit what they changed, then act.
 
+mod trial;
+
 use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::mem;
@@ -114,14 +116,8 @@ impl State {
         settings: &Settings,
     ) -> Result<State, StoreError> {
         let mut store = Store::open(disk)?;
-        let snapshot = store.snapshot()?;
         let now = Now { wall: clock.wall_ms(), uptime: store.uptime() };
-        let mut core = Core::recover(now, snapshot, clock.entropy(), awake, ledger.fates());
-        (core.rules, core.models) = (settings.rules.clone(), settings.models.clone());
-        // Before any journal is read, since recovery alone can bring a run to its end.
-        if settings.mode == Mode::Restore {
-            core.restored(now);
-        }
+        let core = recover(now, &mut store, clock, ledger, awake, settings)?;
         Ok(State::Open(Box::new(Open {
             core,
             store,
@@ -129,6 +125,23 @@ impl State {
             opened: (now.uptime, clock.monotonic_ms()),
         })))
     }
+}
+
+fn recover(
+    now: Now,
+    store: &mut Store,
+    clock: &mut dyn Clock,
+    ledger: &Ledger,
+    awake: Awake,
+    settings: &Settings,
+) -> Result<Core, StoreError> {
+    let mut core = Core::recover(now, store.snapshot()?, clock.entropy(), awake, ledger.fates());
+    (core.rules, core.models) = (settings.rules.clone(), settings.models.clone());
+    // Before any journal is read, since recovery alone can bring a run to its end.
+    if settings.mode == Mode::Restore {
+        core.restored(now);
+    }
+    Ok(core)
 }
 
 impl Open {
@@ -212,34 +225,6 @@ impl Driver {
     fn poll_input(&mut self, cx: &mut Context) -> Poll<Option<Input>> {
         let input = self.inputs.queue.poll_recv(cx);
         if self.trials.poll(cx) && input.is_pending() { Poll::Ready(None) } else { input }
-    }
-
-    /// Takes a scratch driver's turns, until only the passing of time can move it.
-    pub(crate) fn poll_rest(&mut self, cx: &mut Context) -> Poll<Result<(), Failure>> {
-        loop {
-            self.turn()?;
-            let mut is_stirred = false;
-            while let Poll::Ready(Some(input)) = self.inputs.queue.poll_recv(cx) {
-                self.take(input)?;
-                is_stirred = true;
-            }
-            if let Some(trouble) = self.workers.health().trouble {
-                return Poll::Ready(Err(Failure::new("worker_unavailable", trouble)));
-            }
-            if !is_stirred {
-                let is_busy = self.workers.is_busy() || self.ledger.has_calls_in_flight();
-                return if is_busy { Poll::Pending } else { Poll::Ready(Ok(())) };
-            }
-        }
-    }
-
-    pub(crate) fn desk(&mut self) -> Result<Desk<'_>, Failure> {
-        match &mut self.state {
-            State::Open(open) => {
-                Ok(open.desk(&*self.clock, &mut self.ledger, &mut *self.disk, &self.settings))
-            }
-            State::Closed { error, .. } => Err(error.clone().into()),
-        }
     }
 
     fn take(&mut self, input: Input) -> Result<(), StoreError> {
@@ -380,6 +365,8 @@ impl Driver {
         let commit = desk.store.commit(durability.unwrap_or(Durability::Written))?;
 
         open.retention = retention;
+        let batches = open.store.batches();
+        self.inputs.pulse.send_if_modified(|pulse| mem::replace(pulse, batches) != batches);
         if commit.durability() == Durability::Synced {
             self.ledger.synced();
             self.reopen_ms = FIRST_REOPEN_MS;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::calls::{Class, DigestAction, Grants};
 use crate::manifest::{
-    Libraries, Limits, LlmGrant, Manifest, NetGrant, Reach, Root, Severity, Trigger, is_read,
+    Claim, Libraries, Limits, LlmGrant, Manifest, NetGrant, Reach, Root, Severity, Trigger, is_read,
 };
 use crate::model::usd;
 use crate::text::{escape, escape_lines, without_mark};
@@ -70,6 +70,9 @@ impl Approval {
             changes: manifest.changes.as_deref().map(lines),
             runs: match &manifest.trigger {
                 Trigger::Manual => "only when started by hand".to_owned(),
+                Trigger::Schedule(schedule) if grants.binding.package => {
+                    schedule.describe().replace("its approval", "an instance's start")
+                }
                 Trigger::Schedule(schedule) => schedule.describe(),
                 Trigger::Events(events) => {
                     let events: Vec<_> = events.iter().map(|it| it.filter.describe()).collect();
@@ -90,6 +93,12 @@ impl Approval {
     /// Adds what follows from the flow's past: its `kv` epochs, and what it has spent.
     pub fn replacing(mut self, flow: &FlowRow, manifest: &Manifest, now: i64) -> Approval {
         self.spent = manifest.llm.map(|grant| flow.spent.describe(now, &grant));
+        if flow.approved.is_some() && manifest.template.is_some() {
+            let detail = "live instances move to it: those whose values it refuses end, and none \
+                          outlives its `max_lifetime`";
+            self.warnings
+                .push(Warning { code: "instances_move".to_owned(), detail: detail.into() });
+        }
         let epochs = &flow.epochs;
         if !epochs.is_empty() && !epochs.contains(&manifest.state_epoch) {
             let detail = "it has another `state_epoch`, so it starts from an empty `kv`".to_owned();
@@ -187,6 +196,19 @@ fn permissions(Grants { manifest, binding }: &Grants) -> Vec<Permission> {
             DigestAction::Wake => "and wake it",
         };
         allow(format!("put items in the inbox of {} {effect}", grant.agents.describe()), None);
+        if grant.break_through {
+            allow(format!("break through to {}", grant.agents.describe()), None);
+        }
+    }
+    for room in &manifest.rooms {
+        let mentions = if room.mentions { ", and mention its members" } else { "" };
+        allow(format!("post in room {}{mentions}", room.room_id), None);
+    }
+    for Claim { agents, source_kind } in &manifest.claims {
+        allow(format!("take over the {source_kind} notifications of {}", agents.describe()), None);
+    }
+    for agents in &manifest.board_read {
+        allow(format!("read the board of {}", agents.describe()), None);
     }
     for agents in &manifest.status {
         allow(format!("set the status line of {}", agents.describe()), None);

@@ -1,11 +1,11 @@
 //! Events, and the filters that choose among them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use crate::text::excerpt;
-use crate::{Failure, Json};
+use crate::{Failure, FlowNumber, Json};
 
 /// Its events are basal's own.
 pub const OWN_MODULE: &str = "basal";
@@ -20,7 +20,6 @@ pub(crate) const MAX_HEADER_BYTES: usize = 1_024;
 const MAX_BODY_BYTES: usize = Json::MAX_BYTES - (1 << 20);
 const MAX_BODY_DEPTH: usize = Json::MAX_DEPTH - 2;
 
-/// As a script sees it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Event {
     pub module: String,
@@ -29,9 +28,21 @@ pub struct Event {
     pub event_key: String,
     pub headers: BTreeMap<String, String>,
     pub body: Json,
+    /// The flows that its publisher lets read it, unless all may.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub readers: Option<BTreeSet<FlowNumber>>,
 }
 
 impl Event {
+    pub fn is_for(&self, flow: FlowNumber) -> bool {
+        self.readers.as_ref().is_none_or(|readers| readers.contains(&flow))
+    }
+
+    /// As a script sees it.
+    pub(crate) fn shown(&self) -> Json {
+        Json::of(&Event { readers: None, ..self.clone() })
+    }
+
     pub fn check(&self) -> Result<(), Failure> {
         let invalid = |message: String| Err(Failure::new("invalid_arguments", message));
         if let Some(name) = [&self.module, &self.name].into_iter().find(|name| !is_name(name)) {

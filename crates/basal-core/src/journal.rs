@@ -198,6 +198,7 @@ pub(crate) struct OpenCall {
     pub class: Class,
     pub phase: Phase,
     pub attempt: u32,
+    pub issued_at: i64,
     /// When this attempt may first have left.
     pub sent_at: Option<i64>,
     /// How often it has been deferred, and until when.
@@ -207,6 +208,8 @@ pub(crate) struct OpenCall {
 /// The sum of a run's entries. Live runs and recovered ones both get here through [`Self::apply`].
 #[derive(Debug, Default)]
 pub(crate) struct Journal {
+    /// When, and for which trigger.
+    pub admitted: Option<(i64, Json)>,
     pub calls: Position,
     /// How many of the calls were of modules' tools.
     pub tool_calls: u64,
@@ -231,7 +234,8 @@ impl Journal {
     pub fn apply(&mut self, entry: &Entry) -> Result<(), OutOfOrder> {
         self.last_at = entry.at;
         match &entry.record {
-            Record::Admitted { .. } | Record::Activated => {}
+            Record::Admitted { trigger, .. } => self.admitted = Some((entry.at, trigger.clone())),
+            Record::Activated => {}
             Record::Intent { call, class, phase } => {
                 if *class == Class::Query {
                     self.talks.issued(self.calls, call);
@@ -239,10 +243,9 @@ impl Journal {
                 self.tool_calls += u64::from(call.is_of_tool());
                 self.bytes += call.op.len() + call.args.text().len();
                 let (call, class, phase) = (call.clone(), *class, phase.clone());
-                self.put(
-                    self.calls,
-                    OpenCall { call, class, phase, attempt: 1, sent_at: None, deferred: None },
-                );
+                let (attempt, issued_at, sent_at, deferred) = (1, entry.at, None, None);
+                let open = OpenCall { call, class, phase, attempt, issued_at, sent_at, deferred };
+                self.put(self.calls, open);
                 self.calls += 1;
             }
             Record::Moved { position, phase } => {

@@ -124,6 +124,8 @@ pub enum Effect {
     Dispatch(CallId, Dispatch),
     /// Nobody waits for this call's reply any longer.
     Abandon(CallId),
+    /// Answered by [`Core::vouched`](crate::Core::vouched).
+    Vouch(ActivationId, Arc<Install>),
     Ended(RunNumber),
     /// Some run can go no further without the operator.
     Halted,

@@ -99,7 +99,7 @@ impl<'a> Node<'a> {
     }
 
     /// For a part of the interface that is known, but which this build cannot honour.
-    pub fn unsupported(self, what: &str) -> Problem {
+    fn unsupported(self, what: &str) -> Problem {
         self.problem(format!("{} is not supported by this build of basal", excerpt(what)))
     }
 

@@ -23,7 +23,7 @@ use basal_core::{Failure, Json, Outcome, duration};
 use serde::Serialize;
 
 pub use mcp::{ModuleConfig, Modules, Transport};
-pub use models::{Api, Key, ModelConfig, Models, OutputField};
+pub use models::{Api, Key, ModelConfig, Models, OutputField, structured};
 pub use net::{Network, SystemNetwork};
 pub use paths::resolve_root;
 pub use secrets::{Placement, Secret, Secrets};
@@ -80,6 +80,9 @@ impl<N: Network> Builtins<N> {
                 Reply::Done(Box::pin(git::perform(&self.guard, request, dispatch.timeout_ms)).await)
             }
             Request::Op(call) => self.modules.perform(call, &dispatch).await,
+            Request::Sink(_) => {
+                Reply::NeverSent(Failure::new("denied", "this flow runs only in its fleet"))
+            }
             Request::Describe(tools) => Reply::Done(self.modules.describe(tools).await),
             Request::Model(call) => {
                 Box::pin(self.models.perform(&self.client, call.as_deref(), &dispatch)).await

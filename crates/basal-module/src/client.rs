@@ -104,7 +104,13 @@ impl Client {
             let doing = format!("lock the store in {}", self.home.path().display());
             if let Some(lock) = self.home.lock_unless_claimed().map_err(io_failure(doing))? {
                 let config = Config::load(&self.home)?;
-                *holder = Some(Holder::start(&self.home, lock, Mode::OnDemand, &config, vec![])?);
+                *holder = Some(Holder::start(
+                    &self.home,
+                    lock,
+                    Mode::OnDemand,
+                    &config,
+                    Default::default(),
+                )?);
             }
         }
         Ok(holder.as_ref().map(|holder| holder.handle.clone()))

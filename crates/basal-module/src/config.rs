@@ -19,8 +19,6 @@ use crate::home::{CONFIG, Home};
 use crate::io_failure;
 use crate::packs::{Listed, Packs};
 
-const UNSUPPORTED: &[&str] = &["events"];
-
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
@@ -36,6 +34,8 @@ pub struct Config {
     pub mcp_config: Option<String>,
     /// In the order of preference.
     pub models: Vec<crate::models::Model>,
+    pub events: Option<crate::fleet::Events>,
+    pub fleet: crate::fleet::Settings,
     #[serde(rename = "packs")]
     pub listed_packs: Vec<Listed>,
     /// Only [`Config::load`] reads them.
@@ -296,11 +296,11 @@ impl Config {
     fn parse(text: &str) -> Result<Config, (Option<Range<usize>>, String)> {
         let located = |error: toml::de::Error| (error.span(), error.message().to_owned());
         let root = DeTable::parse(text).map_err(located)?.into_inner();
-        if let Some(key) = root.keys().find(|key| UNSUPPORTED.contains(&&**key.get_ref())) {
-            let message = format!("`{}` is not supported by this build", key.get_ref());
-            return Err((Some(key.span()), message));
-        }
         let config: Config = toml::from_str(text).map_err(located)?;
+        if config.events.is_some() && config.node.is_none() {
+            let message = r#"with `[events]`, name this node first in the file: node = "NAME""#;
+            return Err((root.get("events").map(|it| it.span()), message.into()));
+        }
         let entry = |list: &str, index: usize| {
             Some(root.get(list)?.get_ref().as_array()?.get(index)?.span())
         };

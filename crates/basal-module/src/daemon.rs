@@ -2,14 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::fs::File;
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use basal_core::Failure;
 use basal_host::Secrets;
-use basal_runtime::Mode;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::watch;
@@ -18,11 +15,9 @@ use tokio::task::JoinSet;
 use crate::config::Config;
 use crate::holder::Holder;
 use crate::home::Home;
+use crate::service::{Claim, DRAIN_WITHIN_MS};
 use crate::tokens::Tokens;
-use crate::{console, http, io_failure, notify, real, socket};
-
-/// Longer than a call's default timeout, so that a planned restart leaves no outcome unknown.
-const DRAIN_WITHIN_MS: u64 = 35_000;
+use crate::{console, http, io_failure};
 
 /// How long the last answers get to reach their callers.
 const FAREWELL: Duration = Duration::from_secs(2);
@@ -37,16 +32,13 @@ pub struct Daemon {
     doors: JoinSet<()>,
     closing: watch::Sender<()>,
     channels: JoinSet<()>,
-    _claim: File,
+    _claim: Claim,
 }
 
 impl Daemon {
     pub async fn start(home: &Home, listen: SocketAddr) -> Result<Daemon, Failure> {
         let config = Config::load(home)?;
-        let claim = home.claim().map_err(io_failure("lock the home"))?.ok_or_else(|| {
-            let message = format!("another `ck-basal serve` has {}", home.path().display());
-            Failure::new("already_serving", message)
-        })?;
+        let claim = Claim::take(home)?;
         let (listener, address) = bind(listen)?;
         if !address.ip().is_loopback() {
             tracing::warn!("{address} is not loopback, and tokens reach it unencrypted");
@@ -72,24 +64,12 @@ impl Daemon {
             tracing::warn!("{failure}");
         }
 
-        let lock = take_store(home).await?;
-        // Not before the store is ours, since a restore replaces them.
-        let tokens = Tokens::open(home)?;
         // Each listener gets a share, so that no flood of connections takes a file from the store.
         let max_connections = raise_file_limit() as usize / 2 / listeners.len();
-        let builtins =
-            real::builtins(home.path(), &config, listeners.clone()).map_err(io_failure("start"))?;
-        let holder = Holder::start(home, lock, Mode::Serve, &config, listeners)?;
-        let (handle, builtins) = (&holder.handle, Arc::new(builtins));
-        if let Err(failure) = config.packs.offer(handle).await {
-            holder.stop(DRAIN_WITHIN_MS).await?;
-            return Err(failure);
-        }
+        let (holder, channels) = claim.serve(home, &config, listeners, None).await?;
+        // Not before the store is ours, since a restore replaces them.
+        let (tokens, handle) = (Tokens::open(home)?, &holder.handle);
 
-        let mut channels = JoinSet::new();
-        for channel in notify::channels(&config) {
-            channels.spawn(channel.run(handle.clone(), builtins.clone()));
-        }
         let (closing, mut doors) = (watch::Sender::new(()), JoinSet::new());
         let mut open = |listener, router| {
             doors.spawn(http::listen(listener, router, max_connections, closing.subscribe()));
@@ -138,22 +118,6 @@ fn bind(address: SocketAddr) -> Result<(TcpListener, SocketAddr), Failure> {
         Ok((socket.listen(4096)?, bound))
     };
     bind().map_err(io_failure(format!("listen on {address}")))
-}
-
-/// Asks the command that holds the store to let go. No other takes it while the home is claimed.
-async fn take_store(home: &Home) -> Result<File, Failure> {
-    let mut asked = false;
-    loop {
-        if let Some(lock) = home.try_lock().map_err(io_failure("lock the store"))? {
-            return Ok(lock);
-        }
-        // The holder may not be listening yet.
-        if socket::ask_to_yield(&home.socket()).await.is_ok() && !asked {
-            tracing::info!("waiting for the command that holds the store to end its calls");
-            asked = true;
-        }
-        tokio::time::sleep(Duration::from_millis(20)).await;
-    }
 }
 
 /// Gives the number of files that this process may have open.

@@ -1,7 +1,6 @@
 //! Holding a store: running its driver in this process, and serving other commands meanwhile.
 
 use std::fs::File;
-use std::net::SocketAddr;
 
 use basal_core::Failure;
 use basal_runtime::seams::Disk;
@@ -11,6 +10,7 @@ use tokio::task::JoinHandle;
 
 use crate::config::Config;
 use crate::home::Home;
+use crate::real::World;
 use crate::{io_failure, real, socket};
 
 pub struct Holder {
@@ -24,11 +24,11 @@ impl Holder {
         lock: File,
         mode: Mode,
         config: &Config,
-        listeners: Vec<SocketAddr>,
+        world: World,
     ) -> Result<Holder, Failure> {
         let doing = || format!("open the store in {}", home.path().display());
         let disk = FileDisk(home.store().map_err(io_failure(doing()))?);
-        let (handle, driver) = open(home, Box::new(disk), mode, config, listeners)?;
+        let (handle, driver) = open(home, Box::new(disk), mode, config, world)?;
         let listener = socket::bind(&home.socket()).map_err(io_failure(doing()))?;
         let server = tokio::spawn(socket::serve(listener, handle.clone()));
         let ended = tokio::task::spawn_local(async move {
@@ -42,7 +42,7 @@ impl Holder {
 
     /// A driver over a store that nobody else sees.
     pub fn apart(home: &Home, disk: Box<dyn Disk>, mode: Mode) -> Result<Holder, Failure> {
-        let (handle, driver) = open(home, disk, mode, &Config::load(home)?, vec![])?;
+        let (handle, driver) = open(home, disk, mode, &Config::load(home)?, World::default())?;
         let ended = tokio::task::spawn_local(async { Ok(driver.run().await?) });
         Ok(Holder { handle, ended })
     }
@@ -68,15 +68,18 @@ fn open(
     disk: Box<dyn Disk>,
     mode: Mode,
     config: &Config,
-    listeners: Vec<SocketAddr>,
+    world: World,
 ) -> Result<(Handle, Driver), Failure> {
     let (handle, inputs) = channel();
-    let seams = real::seams(&handle, disk, home.path(), config, listeners);
+    let (relays, shares_bus) = (world.fleet.is_some(), config.events.is_some());
+    let seams = real::seams(&handle, disk, home.path(), config, world);
     let node = config.node.clone().map(|name| name.0);
     let rules = config.rules();
-    let models = config.models.iter().map(|model| model.0.route.clone()).collect();
+    let models = config.models.iter().map(|model| model.0.route.clone());
+    let models = models.chain(relays.then(|| config.fleet.route())).collect();
     let (keep_runs_ms, libraries) = (config.retention.ms, config.packs.libraries.clone());
-    let settings = Settings { mode, node, keep_runs_ms, rules, models, libraries };
+    let settings =
+        Settings { mode, node, keep_runs_ms, rules, models, libraries, relays, shares_bus };
     let driver = Driver::open(seams.map_err(io_failure("start"))?, inputs, settings)?;
     Ok((handle, driver))
 }

@@ -32,11 +32,17 @@ struct Fields {
     max_output_field: Option<OutputField>,
 }
 
-#[derive(Deserialize)]
+#[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Prices {
+pub struct Prices {
     input: Dollars,
     output: Dollars,
+}
+
+impl From<Prices> for Price {
+    fn from(Prices { input, output }: Prices) -> Price {
+        Price { input: input.0, output: output.0 }
+    }
 }
 
 impl Fields {
@@ -57,7 +63,7 @@ impl Fields {
             name: format!("{model}@{}", &url[Position::BeforeHost..Position::AfterPort]),
             iq: self.iq.0,
             eq: self.eq.0,
-            price: self.usd_per_million.map(|it| Price { input: it.input.0, output: it.output.0 }),
+            price: self.usd_per_million.map(Into::into),
         };
         let structured_output = self.structured_output.unwrap_or(true);
         Ok(ModelConfig { route, api, url, model, key, structured_output, max_output_field })
@@ -100,7 +106,7 @@ impl TryFrom<i64> for Score {
 }
 
 /// In billionths.
-#[derive(Deserialize)]
+#[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(try_from = "f64")]
 struct Dollars(u64);
 

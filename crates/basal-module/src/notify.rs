@@ -174,12 +174,14 @@ async fn post(
         secrets: secrets.into_iter().collect(),
     }));
     let (class, key, timeout_ms) = (Class::Mutation, String::new(), POST_WITHIN_MS);
-    let answer =
-        match builtins.perform(Dispatch { request, class, key, staged: false, timeout_ms }).await {
-            Reply::Done(outcome) | Reply::Busy { last: outcome, .. } => outcome?,
-            Reply::NeverSent(failure) | Reply::Unknown(failure) => return Err(failure),
-            Reply::Staged => unreachable!("only a file is staged"),
-        };
+    let answer = match builtins
+        .perform(Dispatch { request, class, key, staged: false, timeout_ms, origin: None })
+        .await
+    {
+        Reply::Done(outcome) | Reply::Busy { last: outcome, .. } => outcome?,
+        Reply::NeverSent(failure) | Reply::Unknown(failure) => return Err(failure),
+        Reply::Staged => unreachable!("only a file is staged"),
+    };
     match answer.read::<Value>().ok().and_then(|answer| answer["status"].as_u64()).unwrap_or(0) {
         200..300 => Ok(()),
         status => Err(Failure::new("net_failed", format!("{origin} answered {status}"))),

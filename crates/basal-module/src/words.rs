@@ -27,6 +27,7 @@ pub struct Item {
 
 #[derive(Deserialize)]
 pub struct Link {
+    #[serde(alias = "id")]
     pub url: String,
 }
 

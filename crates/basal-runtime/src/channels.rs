@@ -30,7 +30,7 @@ impl Channels {
         failing.insert(channel.clone(), FailingChannel { channel, failures_in_a_row, error });
     }
 
-    pub(crate) fn failing(&self) -> Vec<FailingChannel> {
+    pub fn failing(&self) -> Vec<FailingChannel> {
         self.lock().values().cloned().collect()
     }
 

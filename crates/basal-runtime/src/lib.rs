@@ -2,11 +2,13 @@
 //!
 //! Everything in this crate runs unchanged in the simulator.
 
+pub mod bus;
 pub mod channels;
 mod desk;
 mod driver;
 mod handle;
 mod ledger;
+pub mod link;
 pub mod ops;
 mod retention;
 pub mod scratch;

@@ -5,11 +5,12 @@
 
 use std::io;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use basal_core::calls::{Dispatch, Reply};
 use basal_core::manifest::{Tool, Toolbox};
-use basal_core::{CallId, Failure};
+use basal_core::{ActivationId, CallId, Failure, Install};
 pub use basal_store::Disk;
 use basal_store::{Commit, Durability};
 
@@ -31,6 +32,8 @@ pub enum Event {
     /// A worker's pipe has closed, and all its bytes were given.
     Exited(WorkerId),
     Replied(Ticket, Reply),
+    /// Whether the version that [`Host::vouch`] asked about is approved.
+    Vouched(ActivationId, bool),
 }
 
 /// The seam for time and entropy.
@@ -78,6 +81,12 @@ pub trait Host {
     /// The ops of every module that can say soon.
     fn toolbox(&mut self) -> Later<Toolbox> {
         Box::pin(async { Toolbox::default() })
+    }
+    /// Posts [`Event::Vouched`], or nothing if it cannot tell. Only relayed flows are asked about.
+    fn vouch(&mut self, _: ActivationId, _: Arc<Install>) {}
+    /// The other names of an agent.
+    fn aliases(&mut self, _agent: &str) -> Later<Result<Vec<String>, Failure>> {
+        Box::pin(async { Ok(Vec::new()) })
     }
 }
 

@@ -175,6 +175,22 @@ impl Store {
         })
     }
 
+    /// The first keys with this prefix that come after `after`.
+    pub fn keys(
+        &mut self,
+        space: KvSpace,
+        prefix: &str,
+        after: &str,
+        limit: u32,
+        now: i64,
+    ) -> Result<Vec<String>> {
+        let sql = "SELECT key FROM kv WHERE flow = ? AND epoch = ? AND key > ? AND key < ?
+                   AND (expires_at IS NULL OR expires_at > ?) ORDER BY key LIMIT ?";
+        let (after, end) = (after.max(prefix), format!("{prefix}{}", char::MAX));
+        let params = params![space.flow, space.epoch, after, end, now, limit];
+        self.query(|store| store.rows(sql, params, |row| Ok(row.get(0)?)))
+    }
+
     /// An agent's unread items with their numbers, oldest first.
     pub fn inbox(&mut self, agent: &str, page: Page) -> Result<Vec<(u64, InboxItem)>> {
         let sql =

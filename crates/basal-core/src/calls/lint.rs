@@ -49,6 +49,10 @@ impl Use {
 
     /// Why no grant could allow it, if none could.
     pub fn denial(&self, grants: &Grants) -> Option<String> {
+        if self.path == "require" {
+            let name = self.text(0).filter(|name| !grants.manifest.imports.contains_key(*name))?;
+            return Some(format!("require: `{}` is not in `imports`", crate::text::excerpt(name)));
+        }
         let call = TABLE.iter().find(|call| call.name == self.path)?;
         let denied = |(op, args): &(String, Value)| {
             authorize(grants, op, &Json::of(args)).err().filter(|it| it.code == "denied")
@@ -117,9 +121,9 @@ fn known(value: &Value) -> Option<Value> {
     }
 }
 
-/// Calls that one grant serves have the same. `sinks` holds three kinds.
+/// Calls that one grant serves have the same. `sinks` holds four kinds.
 fn family(call: &HostCall) -> Option<&'static str> {
-    ["sink.digest", "sink.notice", "sink.wait"]
+    ["sink.digest", "sink.notice", "sink.wait", "sink.room"]
         .into_iter()
         .find(|it| call.name.starts_with(it))
         .or(call.grant)
@@ -137,6 +141,7 @@ fn is_granted(manifest: &Manifest, call: &HostCall) -> bool {
         "sink.digest" => !manifest.digests.is_empty(),
         "sink.notice" => manifest.notice_max.is_some(),
         "sink.wait" => manifest.resolves_waits,
+        "sink.room" => !manifest.rooms.is_empty(),
         "status" => !manifest.status.is_empty(),
         "facts" => !manifest.facts.targets.is_empty(),
         "waits" => !manifest.waits.is_empty(),

@@ -109,8 +109,13 @@ fn check_item(node: Node) -> Result<(), Failure> {
     let links = node.array()?;
     within(node, links.len(), 8, "links", "too_large")?;
     for link in links {
-        let link = link.object(&["kind", "url"], &[])?;
-        link.required("kind")?.choice(&[("url", ())])?;
+        let link = link.object(&["kind", "url", "id"], &[])?;
+        if link.required("kind")?.choice(&[("url", false), ("work", true)])? {
+            string_up_to(link.required("id")?, 256, "too_large")?;
+            if link.get("url").is_none() {
+                continue;
+            }
+        }
         let node = link.required("url")?;
         let url = Url::parse(&string_up_to(node, 2_048, "too_large")?);
         // Whoever shows the item will make this clickable.

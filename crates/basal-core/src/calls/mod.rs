@@ -24,15 +24,17 @@ pub use git::{Git, GitOp};
 pub(crate) use models::opening;
 pub use ops::OpCall;
 pub use table::{HostCall, TABLE};
-pub use waits::{Notice, Question};
+pub use waits::{Notice, Post, Question};
 
 use crate::manifest::{Binding, Manifest, Tool};
 use crate::model::{self, ModelCall};
 use crate::shape::Node;
 use crate::text::{excerpt, nearest};
-use crate::{Failure, Json, Outcome};
+use crate::{Failure, Install, Json, Outcome, Position, RunId};
 
 const DEFAULT_RETRIES: u32 = 3;
+/// About 25 seconds of tries, so that a receiver's restart leaves no sink unknown.
+const SINK_RETRIES: u32 = 8;
 const DEFAULT_TIMEOUT_MS: u64 = 30_000;
 
 /// All that the operator approved.
@@ -59,7 +61,26 @@ pub fn authorize(grants: &Grants, op: &str, args: &Json) -> Result<Action, Failu
         return Err(denied(format!("there is no call `{op}`; the nearest is `{near}`")));
     };
     let check = || (call.check)(grants, &Node::root(args.text()).object(call.params, &[])?);
-    check().map_err(|failure| Failure { message: format!("{op}: {}", failure.message), ..failure })
+    match check() {
+        Ok(Action::Local(local)) if grants.binding.relayed => Ok(relay(local)),
+        Ok(action) => Ok(action),
+        Err(failure) => Err(Failure { message: format!("{op}: {}", failure.message), ..failure }),
+    }
+}
+
+/// Sinks and facts go to a host, which honours their keys.
+fn relay(local: Local) -> Action {
+    let class = match local {
+        Local::Facts { .. } => Class::Query,
+        Local::Digest(_)
+        | Local::Status { .. }
+        | Local::Notice { .. }
+        | Local::ResolveWait { .. }
+        | Local::Post(_) => Class::Keyed,
+        _ => return Action::Local(local),
+    };
+    let remote = Remote::new(Request::Sink(Arc::new(local)), class);
+    Action::Remote(Remote { retries: SINK_RETRIES, ..remote })
 }
 
 fn denied(message: String) -> Failure {
@@ -118,7 +139,11 @@ pub enum Local {
         notice: Option<Notice>,
     },
     /// Standalone, no agent has a board to wait on.
-    ResolveWait,
+    ResolveWait {
+        outcome: &'static str,
+        note: Option<String>,
+    },
+    Post(Post),
     EndInstance,
     Facts {
         agent: String,
@@ -195,6 +220,8 @@ pub enum Request {
     Git(Arc<Git>),
     Fetch(Arc<Fetch>),
     Op(Arc<OpCall>),
+    /// A sink or facts, for a flow whose are relayed.
+    Sink(Arc<Local>),
     /// Gives each of these as a [`ToolInfo`](crate::manifest::ToolInfo), in a list.
     Describe(Arc<[Tool]>),
     /// Gives an [`Answer`](model::Answer). Each try is filled in as its cost is reserved. A reply
@@ -218,6 +245,21 @@ pub struct Dispatch {
     /// The host answered [`Reply::Staged`] and that is durable: finish the write.
     pub staged: bool,
     pub timeout_ms: u64,
+    /// Only a relayed flow's calls have one.
+    pub origin: Option<Arc<Origin>>,
+}
+
+/// Whose call it is. All but `in_doubt` comes from the journal, and is the same for every try.
+#[derive(Debug, PartialEq)]
+pub struct Origin {
+    pub install: Arc<Install>,
+    pub run: RunId,
+    pub position: Position,
+    pub trigger: Json,
+    pub admitted_at: i64,
+    pub issued_at: i64,
+    /// An earlier try may have arrived.
+    pub in_doubt: bool,
 }
 
 impl Dispatch {

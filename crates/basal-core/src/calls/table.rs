@@ -181,17 +181,17 @@ pub const TABLE: &[HostCall] = &[
     HostCall {
         name: "sink.digest",
         params: &["agent", "item", "action", "options"],
-        classes: &[Class::Local],
+        classes: &[Class::Local, Class::Keyed],
         grant: Some("sinks"),
         signature: "(agent: string, item: { title: string; body: string; data?: unknown; links?: \
-                    { kind: 'url'; url: string }[] }, action?: 'silent' | 'piggyback' | 'wake', \
+                    ({ kind: 'url'; url: string } | { kind: 'work'; id: string })[] }, action?: 'silent' | 'piggyback' | 'wake', \
                     options?: { replace_key?: string }) => Promise<{ disposition: string }>",
         check: local::digest,
     },
     HostCall {
         name: "sink.status",
         params: &["agent", "text"],
-        classes: &[Class::Local],
+        classes: &[Class::Local, Class::Keyed],
         grant: Some("status"),
         signature: "(agent: string, text: string) => Promise<{ disposition: string }>",
         check: local::status,
@@ -199,7 +199,7 @@ pub const TABLE: &[HostCall] = &[
     HostCall {
         name: "sink.notice.send",
         params: &["notice"],
-        classes: &[Class::Local],
+        classes: &[Class::Local, Class::Keyed],
         grant: Some("sinks"),
         signature: "(notice: { title: string; severity: 'info' | 'attention'; key: string; \
                     body?: string }) => Promise<{ outcome: 'sent' | 'unchanged' }>",
@@ -208,7 +208,7 @@ pub const TABLE: &[HostCall] = &[
     HostCall {
         name: "sink.notice.resolve",
         params: &["notice"],
-        classes: &[Class::Local],
+        classes: &[Class::Local, Class::Keyed],
         grant: Some("sinks"),
         signature: "(notice: { key: string }) => Promise<{ outcome: 'resolved' | 'unchanged' }>",
         check: waits::resolve_notice,
@@ -216,10 +216,19 @@ pub const TABLE: &[HostCall] = &[
     HostCall {
         name: "sink.wait.resolve",
         params: &["outcome", "note"],
-        classes: &[Class::Local],
+        classes: &[Class::Local, Class::Keyed],
         grant: Some("sinks"),
         signature: "(outcome: 'met' | 'failed', note?: string) => Promise<{ resolved: number }>",
         check: waits::resolve_wait,
+    },
+    HostCall {
+        name: "sink.room.post",
+        params: &["room_id", "text", "options"],
+        classes: &[Class::Local, Class::Keyed],
+        grant: Some("sinks"),
+        signature: "(room_id: string, text: string, options?: { mentions?: string[] }) => \
+                    Promise<{ room_id: string; seq: number }>",
+        check: waits::post,
     },
     HostCall {
         name: "instance.end",
@@ -232,7 +241,7 @@ pub const TABLE: &[HostCall] = &[
     HostCall {
         name: "facts",
         params: &["agent", "options"],
-        classes: &[Class::Local],
+        classes: &[Class::Local, Class::Query],
         grant: Some("facts"),
         signature: "(agent: string, options?: { fields?: ('identity' | 'residence' | 'activity' \
                     | 'attention')[] }) => Promise<Record<string, any>>",

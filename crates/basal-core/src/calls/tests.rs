@@ -29,7 +29,8 @@ fn catalog() -> Vec<crate::manifest::Tool> {
 fn wide() -> Grants {
     grants(json!({
         "sinks": [{"agent": "me", "digest_max": "piggyback"}, {"agent": "b", "digest_max": "wake"},
-                  {"kind": "notice", "severity_max": "info"}, {"kind": "wait"}],
+                  {"kind": "notice", "severity_max": "info"}, {"kind": "wait"},
+                  {"kind": "room", "room_id": "r"}],
         "status": ["me"], "facts": {"targets": ["me"]}, "ask": true,
         "ops": [{"module": "m", "op": "look"}, {"module": "m", "op": "pay", "on_unknown": "reject"}],
         "llm": {"iq": 1, "token_cap": {"tokens": 9, "window": "1h"}, "max_output": 5, "tools": true},
@@ -83,7 +84,7 @@ fn every_call_has_its_class_and_is_denied_without_its_grant() {
         "rev": "a", "from": "a", "to": "b", "url": "https://a.example", "agent": "me",
         "item": {"title": "t", "body": "b"}, "duration": 1, "path": "out/a",
         "question": {"title": "t", "options": ["a"]}, "module": "m", "op": "look",
-        "outcome": "met",
+        "outcome": "met", "room_id": "r",
     });
     for entry in TABLE {
         let mut args = values.as_object().unwrap().clone();
@@ -107,6 +108,15 @@ fn every_call_has_its_class_and_is_denied_without_its_grant() {
             Action::Remote(remote) => remote.class,
         };
         assert_eq!(class, entry.classes[0], "{}", entry.name);
+        if entry.classes[0] == Class::Local {
+            let mut relayed = wide();
+            relayed.binding.relayed = true;
+            let class = match authorize(&relayed, name, &Json::of(&args)).unwrap() {
+                Action::Local(_) => Class::Local,
+                Action::Remote(remote) => remote.class,
+            };
+            assert_eq!(Some(&class), entry.classes.last(), "{}", entry.name);
+        }
         let refusal = authorize(&nothing, name, &Json::of(&args)).err();
         assert_eq!(refusal.map(|failure| failure.code), entry.grant.map(|_| "denied".to_owned()));
     }
@@ -533,4 +543,14 @@ fn the_card_warns_only_of_what_is_granted() {
 
 fn code(script: &str) -> crate::Code {
     crate::Code { hash: "abc".into(), ..crate::Code::new(script.into(), "".into(), [].into()) }
+}
+
+#[test]
+fn a_post_needs_its_room_and_a_grant_for_mentions() {
+    let post = |room_id, mentions: &[&str]| {
+        let args = json!({"room_id": room_id, "text": "t", "options": {"mentions": mentions}});
+        call("sink.room.post", args).map(drop).map_err(|failure| failure.code)
+    };
+    assert_eq!(post("r", &[]), Ok(()));
+    assert_eq!([post("other", &[]), post("r", &["me"])], [0; 2].map(|_| Err("denied".into())));
 }

@@ -22,6 +22,14 @@ pub struct Notice {
     pub body: String,
 }
 
+/// For a room.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Post {
+    pub room_id: String,
+    pub text: String,
+    pub mentions: Vec<String>,
+}
+
 /// The groups of facts, in the order they are given.
 pub const FACT_GROUPS: [&str; 4] = ["identity", "residence", "activity", "attention"];
 
@@ -102,9 +110,27 @@ pub(super) fn resolve_wait(grants: &Grants, args: &Object) -> Checked {
             r#"the manifest has no wait sink; add {"kind": "wait"} to `sinks`"#.into(),
         ));
     }
-    args.required("outcome")?.choice(&[("met", ()), ("failed", ())])?;
-    args.optional("note", |node| string_up_to(node, 500, "too_large"))?;
-    Ok(Action::Local(Local::ResolveWait))
+    let outcome = args.required("outcome")?.choice(&[("met", "met"), ("failed", "failed")])?;
+    let note = args.optional("note", |node| string_up_to(node, 500, "too_large"))?;
+    Ok(Action::Local(Local::ResolveWait { outcome, note }))
+}
+
+pub(super) fn post(grants: &Grants, args: &Object) -> Checked {
+    let room_id = args.required("room_id")?.string()?;
+    let Some(grant) = grants.manifest.rooms.iter().find(|it| it.room_id == room_id) else {
+        let sink = format!(r#"{{"kind": "room", "room_id": "{}"}}"#, excerpt(&room_id));
+        return Err(denied(format!("the manifest has no sink for it; add {sink} to `sinks`")));
+    };
+    let text = string_up_to(args.required("text")?, 2_000, "too_large")?;
+    let options = args.section("options", &["mentions"], &[])?;
+    let mentions = options.list("mentions", |node| node.string())?;
+    if let Some(node) = options.get("mentions").filter(|_| !mentions.is_empty()) {
+        if !grant.mentions {
+            return Err(denied(r#"the sink grants no mentions; add "mentions": true"#.into()));
+        }
+        within(node, mentions.len(), 32, "mentions", "too_large")?;
+    }
+    Ok(Action::Local(Local::Post(Post { room_id, text, mentions })))
 }
 
 fn notice_max(grants: &Grants) -> Result<Severity, Failure> {

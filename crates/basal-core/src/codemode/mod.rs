@@ -50,6 +50,9 @@ pub struct Program {
     /// Why some modules had no tools for it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+    /// If it is relayed: what its host needs in order to reach its tools.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub context: Option<Json>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]

@@ -188,10 +188,12 @@ impl Core {
             );
             return Err(Failure::new("flow_id_taken", message));
         }
+        // A pack's files are pinned, and basal never writes them.
+        let bump = if grants.binding.namespace.is_some() { "" } else { ", or pass --bump" };
         if earlier.iter().any(|row| row.code_hash != code.hash) {
             let message = format!(
                 "version {version} of {id} was installed with other bytes; raise `version` in the \
-                 manifest, or pass --bump"
+                 manifest{bump}"
             );
             return Err(Failure::new("version_conflict", message));
         }
@@ -201,7 +203,7 @@ impl Core {
             return same.map(Some).ok_or_else(|| {
                 let message = format!(
                     "version {approved} of {id} is approved, so version {version} cannot be; raise \
-                     `version` in the manifest, or pass --bump"
+                     `version` in the manifest{bump}"
                 );
                 Failure::new("version_conflict", message)
             });

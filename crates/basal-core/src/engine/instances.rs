@@ -289,6 +289,7 @@ impl Core {
             event_key: format!("{seq}-{:012x}", self.tag),
             headers: headers.map(|(name, value)| (name.to_owned(), value)).into(),
             body: Json::of(&body),
+            readers: None,
         }));
     }
 }

@@ -17,6 +17,10 @@ const KEEPS_FAILING: u32 = 3;
 
 const WITH_ITS_PACKAGE: &str = "its package was disabled";
 
+pub(super) fn revoked() -> End {
+    End::Cancelled(Failure::new("revoked", "the flow's approval was revoked"))
+}
+
 impl Core {
     /// Its runs in flight go on, and no other starts. Says whether that is a change.
     pub fn disable(
@@ -92,7 +96,7 @@ impl Core {
             revoked.as_ref().map(|it| Change::InstallDecided { install: it.number, state }),
         );
         self.save_flow(number);
-        let end = End::Cancelled(Failure::new("revoked", "the flow's approval was revoked"));
+        let end = self::revoked();
         for run in self.flows[&number].runs().collect::<Vec<_>>() {
             self.post(now, run, Mail::Stop(end.clone()));
         }
@@ -170,7 +174,10 @@ impl Core {
         };
         let tells_owner = after == KEEPS_FAILING || after == 0 && before >= KEEPS_FAILING;
         if let Some(owner) = owner.filter(|_| tells_owner) {
-            let item = Json::of(&json!({"title": title, "body": body}));
+            let kind = if after == 0 { "recovered" } else { "failing" };
+            let code = end.clone().into_outcome().err().map(|error| error.code);
+            let data = json!({"kind": kind, "failures": after.max(before), "code": code});
+            let item = Json::of(&json!({"title": title, "body": body, "data": data}));
             let item = InboxItem {
                 flow_id: id.clone(),
                 run_id,

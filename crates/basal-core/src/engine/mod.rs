@@ -53,6 +53,10 @@ impl Install {
         self.grants.binding.package
     }
 
+    pub fn is_relayed(&self) -> bool {
+        self.grants.binding.relayed
+    }
+
     fn pending_row(&self) -> InstallRow {
         InstallRow {
             number: self.number,
@@ -168,8 +172,8 @@ pub struct Core {
     throttled: BTreeSet<(u64, FlowNumber)>,
     /// By module and name: the flows that have had a trigger for it.
     subscribers: BTreeMap<(String, String), BTreeSet<FlowNumber>>,
-    /// By module and name: how many unfinished runs may wait for it.
-    awaited: BTreeMap<(String, String), usize>,
+    /// By module and name: how many of each flow's unfinished runs may wait for it.
+    awaited: BTreeMap<(String, String), BTreeMap<FlowNumber, usize>>,
     /// By package.
     rolls: BTreeMap<FlowNumber, instances::Roll>,
     expiries: BTreeSet<(i64, FlowNumber)>,

@@ -28,19 +28,22 @@ impl Core {
         &mut self,
         agent: Option<&str>,
         tools: impl Iterator<Item = &'a Tool>,
+        relayed: bool,
     ) -> FlowNumber {
         let flow = self.flow_or_new(&codemode::flow_id(agent), agent.map(str::to_owned));
         let rules = agent.and_then(|agent| self.rules.get(agent));
         let tools: Vec<&Tool> =
             tools.filter(|tool| rules.is_none_or(|rules| !rules.denies(&tool.name()))).collect();
-        let has_them = |it: &Arc<Install>| it.grants.binding.ops.iter().eq(tools.iter().copied());
+        let has_them = |it: &Arc<Install>| {
+            it.is_relayed() == relayed && it.grants.binding.ops.iter().eq(tools.iter().copied())
+        };
         if self.flows[&flow].approved.as_ref().is_some_and(has_them) {
             return flow;
         }
         let (script, text) = (String::new(), codemode::MANIFEST.to_owned());
         let manifest = Manifest::parse(&text).expect("basal's own manifest is valid");
         let ops = tools.into_iter().cloned().collect();
-        let binding = Binding { ops, codemode: true, ..Binding::default() };
+        let binding = Binding { ops, codemode: true, relayed, ..Binding::default() };
         let code = Code::new(script, text, Default::default());
         let hash = code.hash.clone();
         self.out.changes.push(Change::CodeSaved(code));

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::alarms::Booking;
 use super::instances::{Ending, expired};
+use super::lifecycle::revoked;
 use super::{Core, Flow, Install};
 use crate::calls::Reply;
 use crate::codemode::Permit;
@@ -113,6 +114,20 @@ impl Core {
         self.step(now, call.run.number, |step| step.replied(call, reply));
     }
 
+    /// Takes a host's word on whether a run's version is still approved.
+    pub fn vouched(&mut self, now: Now, asked: ActivationId, is_approved: bool) {
+        let Some(install) = self.runs.get(&asked.run).map(|run| run.install.clone()) else {
+            return;
+        };
+        if is_approved {
+            self.step(now, asked.run, |step| step.vouched(asked));
+        } else if self.flows[&install.flow].approved.as_ref() == Some(&install) {
+            self.revoke(now, install.flow);
+        } else {
+            self.post(now, asked.run, Mail::Stop(revoked()));
+        }
+    }
+
     pub fn local_read(&mut self, now: Now, call: LocalCall, found: Found) {
         self.step(now, call.run, |step| step.local_read(call, found));
     }
@@ -121,7 +136,12 @@ impl Core {
     pub fn may_take(&self, search: &Search, number: u64, event: &Event) -> bool {
         let life = self.runs.get(&search.run).map(|run| &run.life);
         search.filter.matches(event)
+            && self.may_read(search.run, event)
             && matches!(life, Some(Life::Live(live)) if !live.has_taken(number))
+    }
+
+    pub(super) fn may_read(&self, run: RunNumber, event: &Event) -> bool {
+        self.runs.get(&run).is_some_and(|run| event.is_for(run.install.flow))
     }
 
     pub fn event_read(&mut self, now: Now, search: Search, found: Option<(u64, Event)>) {
@@ -213,7 +233,9 @@ impl Core {
     }
 
     pub(super) fn enrol(&mut self, run: Run) {
-        run.topics().for_each(|topic| *self.awaited.entry(topic).or_default() += 1);
+        for topic in run.topics() {
+            *self.awaited.entry(topic).or_default().entry(run.install.flow).or_default() += 1;
+        }
         let flow = self.flow_mut(run.install.flow);
         match run.status.state {
             RunState::Queued => flow.queued.insert(run.id.number),
@@ -331,7 +353,8 @@ impl Core {
         let mut run = self.runs.remove(&number).expect("the run is unfinished");
         self.alarms.rebook(number, &mut run.booking, Booking::default());
         for topic in run.topics() {
-            if let btree_map::Entry::Occupied(mut count) = self.awaited.entry(topic) {
+            let flows = self.awaited.entry(topic).or_default();
+            if let btree_map::Entry::Occupied(mut count) = flows.entry(run.install.flow) {
                 *count.get_mut() -= 1;
                 if *count.get() == 0 {
                     count.remove();

@@ -1,6 +1,6 @@
 //! Due times and events: which flows they start, and which waiting runs they wake.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -77,11 +77,7 @@ impl Core {
             self.offer(now, &event, waits);
         }
 
-        #[derive(Serialize)]
-        struct Trigger<'a> {
-            event: &'a Event,
-        }
-        let trigger = Json::of(&Trigger { event: &event });
+        let trigger = Json::of(&BTreeMap::from([("event", event.shown())]));
         let (mut runs, mut refusal) = (Vec::new(), None);
         for flow in self.subscribers(&event) {
             let Some(source) = self.flows[&flow].wants(now, &event, at, published_at.is_some())
@@ -105,16 +101,30 @@ impl Core {
 
     /// Keeps an event for the unfinished runs that may wait for it, and gives it to those that do.
     fn offer(&mut self, now: Now, event: &Event, waits: Vec<(RunNumber, Position)>) {
-        if !self.awaited.contains_key(&(event.module.clone(), event.name.clone())) {
+        if self.awaiting(event).next().is_none() {
             return;
         }
         self.last.event += 1;
         let (number, last_run) = (self.last.event, self.last.run);
         self.out.changes.push(Change::EventKept { number, last_run, event: event.clone() });
-        let event = Json::of(event);
+        let shown = event.shown();
         for (run, position) in waits {
-            self.post(now, run, Mail::Event { position, number, event: event.clone() });
+            if self.may_read(run, event) {
+                self.post(now, run, Mail::Event { position, number, event: shown.clone() });
+            }
         }
+    }
+
+    /// The flows with a run that may wait for events of this module and name.
+    fn awaiting(&self, event: &Event) -> impl Iterator<Item = FlowNumber> {
+        let flows = self.awaited.get(&(event.module.clone(), event.name.clone()));
+        flows.into_iter().flat_map(|flows| flows.keys().copied())
+    }
+
+    /// The flows that an event published `at` would start, or whose runs may wait for it.
+    pub fn listeners(&self, now: Now, event: &Event, at: i64) -> BTreeSet<FlowNumber> {
+        let wants = |flow: &FlowNumber| self.flows[flow].wants(now, event, at, true).is_some();
+        self.subscribers(event).into_iter().filter(wants).chain(self.awaiting(event)).collect()
     }
 
     pub(super) fn fire_schedules(&mut self, now: Now) {
@@ -171,6 +181,7 @@ impl Flow {
     /// How this flow takes an event that was published `at`, if it does.
     fn wants(&self, now: Now, event: &Event, at: i64, is_dated: bool) -> Option<Source> {
         if !self.listens()
+            || !event.is_for(self.row.number)
             || self.row.has_expired(now)
             || is_dated && Some(at) < self.row.first_approved_at
         {

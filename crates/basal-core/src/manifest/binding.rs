@@ -36,6 +36,9 @@ pub struct Binding {
     /// The same bytes can mean something else as JavaScript.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub typescript: bool,
+    /// Its sinks and facts are a host's, which must also vouch for it before each activation.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub relayed: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -38,10 +38,11 @@ pub const FIELDS: &[&str] = &[
     "params",
     "template",
     "imports",
+    "claims",
+    "board_read",
 ];
 
-const UNSUPPORTED: &[&str] =
-    &["claims", "board_read", "board", "for_target", "max_targets", "private_content_providers"];
+const UNSUPPORTED: &[&str] = &["board", "for_target", "max_targets", "private_content_providers"];
 
 const MAX_DEADLINE_MS: u64 = 31_536_000_000;
 const MAX_CPU_MS: u64 = 600_000;
@@ -65,7 +66,8 @@ pub(super) fn manifest(node: Node) -> Result<Manifest, Problem> {
     let fs = fields.section("fs", &["read", "write"], &[])?;
     let audience = fields.optional("audience", agents::audience)?;
     let audience = audience.as_ref();
-    let (digests, notice_max, resolves_waits) = agents::sinks(&fields, audience)?;
+    let agents::Sinks { digests, notice_max, resolves_waits, rooms } =
+        agents::sinks(&fields, audience)?;
     Ok(Manifest {
         id: id(fields.required("id")?)?,
         version: fields.required("version")?.integer(1..=u32::MAX)?,
@@ -78,6 +80,9 @@ pub(super) fn manifest(node: Node) -> Result<Manifest, Problem> {
         status: fields.list("status", |node| agents::recipients(node, audience))?,
         notice_max,
         resolves_waits,
+        rooms,
+        claims: fields.list("claims", agents::claim)?,
+        board_read: fields.list("board_read", |node| agents::recipients(node, audience))?,
         template: None,
         imports: super::imports::pins(&fields)?,
         facts: fields.optional("facts", |node| agents::facts(node, audience))?.unwrap_or_default(),

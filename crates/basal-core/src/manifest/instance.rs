@@ -94,7 +94,9 @@ impl Manifest {
             self.template.as_ref().map(|_| &narrowing.values),
         );
         let sinks = manifest.digests.iter_mut().map(|grant| &mut grant.agents);
-        for agents in sinks.chain(&mut manifest.status).chain(&mut manifest.facts.targets) {
+        let claims = manifest.claims.iter_mut().map(|claim| &mut claim.agents);
+        let lists = [&mut manifest.status, &mut manifest.board_read, &mut manifest.facts.targets];
+        for agents in sinks.chain(claims).chain(lists.into_iter().flatten()) {
             *agents = Agents::Named(narrowing.agent.clone());
         }
         Ok(manifest)

@@ -19,7 +19,7 @@ mod trigger;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use agents::{Agents, DigestGrant, FactsGrant, Severity};
+pub use agents::{Agents, Claim, DigestGrant, FactsGrant, RoomGrant, Severity};
 pub use binding::{Binding, Root};
 pub use decode::FIELDS;
 pub use error::ManifestError;
@@ -66,6 +66,10 @@ pub struct Manifest {
     pub llm: Option<LlmGrant>,
     /// It may resolve its agent's waits.
     pub resolves_waits: bool,
+    pub rooms: Vec<RoomGrant>,
+    /// These two are shown on the card, and enforced by the fleet.
+    pub claims: Vec<Claim>,
+    pub board_read: Vec<Agents>,
     /// With one, the other fields have its bounds in place of its placeholders.
     pub template: Option<Arc<Template>>,
     /// Each library's pin.
@@ -147,7 +151,20 @@ impl Manifest {
 
     fn agents(&self) -> impl Iterator<Item = &Agents> {
         let sinks = self.digests.iter().map(|grant| &grant.agents);
-        sinks.chain(&self.status).chain(&self.facts.targets)
+        let claims = self.claims.iter().map(|claim| &claim.agents);
+        sinks.chain(claims).chain(&self.status).chain(&self.board_read).chain(&self.facts.targets)
+    }
+
+    /// Refuses what has no meaning unless its sinks are relayed.
+    pub fn check_standalone(&self) -> Result<(), Failure> {
+        let lack = if !self.rooms.is_empty() {
+            "`sinks`: rooms"
+        } else if self.agents().any(|agents| matches!(agents, Agents::Workspace(_))) {
+            "`audience`: workspaces"
+        } else {
+            return Ok(());
+        };
+        Err(Failure::new("invalid_manifest", format!("{lack} exist only in a fleet")))
     }
 
     /// Whether only instances of it can run.
@@ -170,7 +187,7 @@ impl Manifest {
     pub fn named_agents(&self) -> impl Iterator<Item = &str> {
         self.agents().filter_map(|agents| match agents {
             Agents::Named(name) => Some(name.as_str()),
-            Agents::Audience(_) | Agents::All | Agents::Owner => None,
+            Agents::Audience(_) | Agents::All | Agents::Workspace(_) | Agents::Owner => None,
         })
     }
 

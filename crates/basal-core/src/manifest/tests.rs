@@ -76,7 +76,7 @@ fn a_refusal_names_the_field_and_the_cause() {
         (json!({"trigger": {"schedule": {}}}), "trigger.schedule", "exactly one of `cron`"),
         (json!({"trigger": {}}), "trigger", "manual"),
         (json!({"trigger": {"manual": {"a": 1}}}), "trigger.manual.a", "takes none"),
-        (json!({"sinks": [{"kind": "room"}]}), "sinks[0].kind", "`room` sink is not supported"),
+        (json!({"sinks": [{"kind": "room", "room_id": "a b"}]}), "sinks[0].room_id", "no space"),
         (json!({"sinks": [{"kind": "x"}]}), "sinks[0].kind", "unknown kind"),
         (json!({"sinks": [{"agent": "a"}]}), "sinks[0]", "`digest_max` is missing"),
         (json!({"sinks": [sink, sink]}), "sinks[1]", "already has a sink"),
@@ -99,7 +99,7 @@ fn a_refusal_names_the_field_and_the_cause() {
             "status[0]",
             "since the flow has an audience",
         ),
-        (json!({"audience": {"kind": "workspace", "id": "w"}}), "audience.kind", "only in a fleet"),
+        (json!({"audience": {"kind": "team", "id": "w"}}), "audience.kind", "`workspace`"),
         (
             json!({"audience": {"kind": "global"}, "facts": {"targets": ["$audience"], "text": true}}),
             "facts.targets[0]",

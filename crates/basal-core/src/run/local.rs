@@ -50,7 +50,14 @@ impl Step<'_> {
             }
             Local::Wait { filter, timeout_ms } => return self.wait(call, filter, timeout_ms),
             Local::Ask { question, timeout_ms } => return self.ask(call, question, timeout_ms),
-            Local::ResolveWait => return self.answer_now(call, Json::of(&json!({"resolved": 0}))),
+            Local::ResolveWait { .. } => {
+                return self.answer_now(call, Json::of(&json!({"resolved": 0})));
+            }
+            // Only a trial has a room and relays nothing.
+            Local::Post(post) => {
+                return self
+                    .answer_now(call, Json::of(&json!({"room_id": post.room_id, "seq": 0})));
+            }
             Local::EndInstance if self.install.grants.binding.instance.is_none() => {
                 return self.refuse(call, Failure::new("denied", "this flow is no instance"));
             }

@@ -9,6 +9,7 @@ mod permits;
 mod remote;
 mod script;
 mod spending;
+mod vouching;
 mod waits;
 
 use std::collections::BTreeMap;
@@ -30,6 +31,7 @@ use crate::{
 };
 use flights::Flights;
 use script::{History, Script};
+use vouching::Vouch;
 
 /// What a run needs in memory while something is happening to it.
 #[derive(Debug)]
@@ -39,6 +41,7 @@ pub(crate) struct Live {
     history: Option<History>,
     flights: Flights,
     script: Script,
+    vouch: Vouch,
     /// For each filter, the number up to which no event is left for it.
     searched: BTreeMap<Filter, u64>,
 }
@@ -49,8 +52,8 @@ impl Live {
         entries.iter().try_for_each(|entry| journal.apply(entry))?;
         // A run is stored as waiting only once its script has seen every outcome.
         let script = Script::Absent { has_mail: state != RunState::Waiting };
-        let (flights, searched) = Default::default();
-        Ok(Live { journal, history: History::of(entries), flights, script, searched })
+        let (flights, vouch, searched) = Default::default();
+        Ok(Live { journal, history: History::of(entries), flights, script, vouch, searched })
     }
 
     pub fn is_halted(&self) -> bool {
@@ -144,6 +147,7 @@ impl Step<'_> {
     pub fn alarm(&self) -> Alarm {
         let timer = self.live.journal.next_timer().filter(|_| self.may_begin());
         let uptime = earlier(self.live.flights.next_alarm(), self.live.lingers_until());
+        let uptime = earlier(uptime, self.live.vouch.asks_again_at());
         Alarm { wall: timer.map(|(due, _)| due), uptime }
     }
 

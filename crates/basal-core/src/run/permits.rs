@@ -25,9 +25,9 @@ impl Step<'_> {
 
     /// Sends a call that its grants allow, unless it is a program's and the operator has a say.
     pub(super) fn issue_or_ask(&mut self, call: Call, remote: Remote) {
-        let (true, Some(agent), Request::Op(op)) =
-            (self.install.is_codemode(), &self.flow.owner, &remote.request)
-        else {
+        // A relayed program has only the tools that its host allows, and that host does the asking.
+        let asks = self.install.is_codemode() && !self.install.is_relayed();
+        let (true, Some(agent), Request::Op(op)) = (asks, &self.flow.owner, &remote.request) else {
             return self.issue_remote(call, remote);
         };
         let tool = Tool { module: op.module.clone(), op: op.op.clone(), class: remote.class };

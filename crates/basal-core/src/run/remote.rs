@@ -1,9 +1,11 @@
 //! Calls that leave the process: sending them, trying again where their class allows, and what
 //! happens when they are left without an outcome.
 
+use std::sync::Arc;
+
 use super::Step;
 use super::flights::{Flight, Leg};
-use crate::calls::{Action, Class, Dispatch, Remote, Reply, Request};
+use crate::calls::{Action, Class, Dispatch, Origin, Remote, Reply, Request};
 use crate::journal::{Call, End, Phase, Record};
 use crate::{CallId, Effect, Failure, Json, Position, Subject, Topic};
 
@@ -263,9 +265,19 @@ impl Step<'_> {
             key: self.id.key(position),
             staged: self.live.journal.open[&position].phase == Phase::Staged,
             timeout_ms: flight.remote.timeout_ms,
+            origin: self.origin(position, flight.in_doubt),
         };
         self.out.effects.push(Effect::Dispatch(self.call_id(position), dispatch));
         self.await_reply(position, flight);
+    }
+
+    fn origin(&self, position: Position, in_doubt: bool) -> Option<Arc<Origin>> {
+        let journal = &self.live.journal;
+        let admitted = journal.admitted.as_ref().filter(|_| self.install.is_relayed());
+        let (admitted_at, trigger) = admitted?.clone();
+        let (install, run) = (self.install.clone(), self.id);
+        let issued_at = journal.open[&position].issued_at;
+        Some(Origin { install, run, position, trigger, admitted_at, issued_at, in_doubt }.into())
     }
 
     fn await_reply(&mut self, position: Position, flight: Flight) {

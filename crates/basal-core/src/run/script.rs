@@ -203,6 +203,8 @@ impl Step<'_> {
     /// Gives the run an activation if it has mail, and takes it away if it has long to wait.
     pub(super) fn tend_script(&mut self) {
         if !self.may_begin() || self.live.journal.end.is_some() {
+            // A word given before a halt says nothing of the time after it.
+            self.live.vouch = Default::default();
             return self.release();
         }
         let waiting = self.live.script.is_idle() && self.only_waits();
@@ -226,11 +228,15 @@ impl Step<'_> {
     }
 
     fn activate(&mut self) {
+        if !self.is_vouched_for() {
+            return;
+        }
         let Some(history) = self.live.history.take() else {
             self.live.script = Script::Reading;
             return self.out.reads.push_back(Read::Journal(self.id.number));
         };
         self.record(Record::Activated);
+        self.live.vouch = Default::default();
         *self.activations += 1;
         let id = ActivationId { run: self.id.number, serial: *self.activations };
         let program = self.install.is_codemode().then(|| Program::of(&history.trigger));

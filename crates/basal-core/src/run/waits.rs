@@ -21,7 +21,7 @@ impl Step<'_> {
         let Search { run, position, filter, due, .. } = search;
         self.live.searched.insert(filter.clone(), found.as_ref().map_or(newest, |found| found.0));
         match found {
-            Some((number, event)) => self.take(position, number, Json::of(&event)),
+            Some((number, event)) => self.take(position, number, event.shown()),
             None => {
                 self.move_to(position, Phase::Event { due });
                 self.out.changes.push(Change::WaitOpened { run, position, filter });

@@ -13,6 +13,7 @@ use crate::rig::*;
 fn event(key: &str, headers: Value) -> Event {
     let headers = serde_json::from_value(headers).unwrap();
     Event {
+        readers: None,
         module: "m".into(),
         name: "n".into(),
         version: 1,

@@ -4,7 +4,7 @@ mod anthropic;
 mod key;
 mod openai;
 mod refusal;
-mod structured;
+pub mod structured;
 
 use basal_core::calls::{Dispatch, Reply};
 use basal_core::model::{Answer, ModelCall, Route, ToolCall};

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::schema::Schema;
 
-pub(super) struct Wanted<'a> {
+pub struct Wanted<'a> {
     pub json: &'a Json,
     schema: Schema,
     /// Providers take no other kind of schema.
@@ -53,7 +53,7 @@ impl Wanted<'_> {
 }
 
 /// Some servers ignore a constraint, and others keep to it without showing it to the model.
-pub(super) fn system(opening: &Opening) -> Option<Cow<'_, str>> {
+pub fn system(opening: &Opening) -> Option<Cow<'_, str>> {
     let given = opening.system.as_deref().filter(|it| !it.trim().is_empty());
     let Some(schema) = &opening.schema else { return given.map(Cow::from) };
     let given = given.map(|it| format!("{it}\n\n")).unwrap_or_default();

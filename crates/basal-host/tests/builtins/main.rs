@@ -58,7 +58,14 @@ impl<N: Network> Flow<N> {
             panic!("{op} is local");
         };
         let (request, class, timeout_ms) = (remote.request, remote.class, remote.timeout_ms);
-        Dispatch { request, class, key: "key/1".to_owned(), staged: false, timeout_ms }
+        Dispatch {
+            request,
+            class,
+            key: "key/1".to_owned(),
+            staged: false,
+            timeout_ms,
+            origin: None,
+        }
     }
 
     async fn call(&self, op: &str, args: Value) -> Value {

@@ -9,7 +9,8 @@ use serde::de::DeserializeOwned;
 /// Runs small JavaScript flows that a person has approved, confined by the operating system and
 /// journaled so that a crash never repeats an effect.
 #[derive(Debug, Parser)]
-#[command(name = "ck-basal", version, after_help = EXIT_STATUS)]
+#[command(name = "ck-basal", version = env!("BASAL_VERSION"), after_help = EXIT_STATUS)]
+#[command(arg_required_else_help = true)]
 pub struct Args {
     /// The folder that holds basal's store [default: the platform's data folder]
     #[arg(long, global = true, env = "BASAL_HOME", value_name = "DIR")]
@@ -17,8 +18,14 @@ pub struct Args {
     /// Print one JSON value instead of text
     #[arg(long, global = true)]
     pub json: bool,
+    /// Serve as a module of the subc daemon that wrote this connection file
+    #[arg(long, value_name = "FILE")]
+    pub subc: Option<PathBuf>,
+    /// Print the module manifest that the subc daemon is given
+    #[arg(long, conflicts_with = "subc")]
+    pub manifest: bool,
     #[command(subcommand)]
-    pub verb: Verb,
+    pub verb: Option<Verb>,
 }
 
 const EXIT_STATUS: &str =

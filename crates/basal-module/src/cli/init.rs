@@ -85,8 +85,10 @@ pub fn init(home: &Home, args: Init) -> Result<Report, Failure> {
     let (dir, names) =
         (args.dir.display(), Vec::from_iter(files.iter().map(|(name, _)| name.as_str())));
     let next = if args.from.is_some() { "install" } else { "test" };
+    let word = dir.to_string();
+    let word = shlex::try_quote(&word).unwrap_or_default();
     let text =
-        format!("Wrote, in {dir}:\n  {}\nNext:\n  ck-basal {next} {dir}", names.join("\n  "));
+        format!("Wrote, in {dir}:\n  {}\nNext:\n  ck-basal {next} {word}", names.join("\n  "));
     Ok(Report::new(&json!({ "flow_id": id, "files": names }), text))
 }
 

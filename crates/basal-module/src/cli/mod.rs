@@ -31,6 +31,7 @@ use basal_core::{Failure, Json};
 use basal_runtime::ops::runs::RunParams;
 use basal_runtime::views::ErrorView;
 use clap::FromArgMatches;
+use clap::error::ErrorKind;
 use serde::Serialize;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
@@ -39,7 +40,7 @@ use tracing_subscriber::prelude::*;
 
 use crate::client::Client;
 use crate::home::Home;
-use crate::io_failure;
+use crate::{fleet, io_failure};
 use args::{Args, Verb};
 use terminal::during;
 
@@ -99,7 +100,16 @@ impl Report {
 pub fn main() -> ExitCode {
     let args = help::command().try_get_matches().and_then(|it| Args::from_arg_matches(&it));
     let args = args.unwrap_or_else(|error| bad_usage(&error));
-    if let Verb::Completions { shell } = args.verb {
+    if args.verb.is_some() == (args.subc.is_some() || args.manifest) {
+        let message = "give one verb, or else `--subc` or `--manifest`";
+        bad_usage(&help::command().error(ErrorKind::MissingSubcommand, message));
+    }
+    if args.subc.is_some()
+        && let Err(failure) = basal_fleet::take_launch_nonce()
+    {
+        return ExitCode::from(Report::of_failure(failure).exit as u8);
+    }
+    if let Some(Verb::Completions { shell }) = args.verb {
         let mut script = Vec::new();
         clap_complete::generate(shell, &mut help::command(), "ck-basal", &mut script);
         return ExitCode::from(u8::from(io::stdout().write_all(&script).is_err()));
@@ -108,9 +118,10 @@ pub fn main() -> ExitCode {
     let level = level.unwrap_or(Level::INFO);
     let logs =
         tracing_subscriber::fmt().with_max_level(level).with_ansi(terminal::has_colour_on_stderr());
-    // The MCP library tells of every request and hang-up, and at its finest levels quotes them.
+    // These libraries tell of every request and hang-up, and at their finest levels quote them.
     let library = if level > Level::INFO { LevelFilter::INFO } else { LevelFilter::OFF };
-    let targets = Targets::new().with_default(level).with_target("rmcp", library);
+    let targets = Targets::new().with_default(level);
+    let targets = targets.with_targets(["rmcp", "async_nats"].map(|name| (name, library)));
     // A log that nobody reads any more is no reason to stop.
     let logs = logs.with_writer(io::stderr).with_target(false).log_internal_errors(false);
     logs.finish().with(targets).init();
@@ -133,7 +144,18 @@ fn bad_usage(error: &clap::Error) -> ! {
     error.exit()
 }
 
-async fn run(Args { home, json, verb }: Args) -> Exit {
+async fn run(Args { home, json, subc, verb, .. }: Args) -> Exit {
+    let verb = match (verb, subc) {
+        (Some(verb), _) => verb,
+        (None, Some(file)) => {
+            let served = fleet::serve(&file, home, interrupted()).await;
+            return served.map_or_else(|failure| Report::of_failure(failure).exit, |()| Exit::Done);
+        }
+        (None, None) => {
+            return print(Report::new(&basal_fleet::manifest(fleet::BUILD), String::new()), true)
+                .await;
+        }
+    };
     // There, stdout is the protocol's.
     let json = json && !matches!(verb, Verb::Mcp { .. });
     let client = match Home::open(home) {

@@ -15,6 +15,7 @@ use clap::{ArgGroup, Subcommand};
 use super::args::json;
 use super::{Report, say, show};
 use crate::client::Client;
+use crate::config::Config;
 
 #[derive(Debug, Subcommand)]
 pub enum Verb {
@@ -184,8 +185,10 @@ async fn emit(client: &Client, emit: Emit) -> Result<Report, Failure> {
     let params = EmitParams { module, name, version, key, headers, body, published_at: None };
     let published: Published = client.op("event.emit", &params).await?;
     let runs: Vec<String> = published.runs.iter().map(ToString::to_string).collect();
+    let shares_bus = Config::load(client.home()).is_ok_and(|config| config.events.is_some());
     let text = match (published.duplicate, runs.is_empty()) {
         (true, _) => "basal has had this event before.".to_owned(),
+        (false, true) if shares_bus => "Kept for the bus. Its runs start when it is heard.".into(),
         (false, true) => "Published. It starts no run.".to_owned(),
         (false, false) => format!("Published. It starts {}.", runs.join(", ")),
     };

@@ -39,6 +39,9 @@ pub async fn instantiate(client: &Client, args: Instantiate) -> Result<Report, F
     if view.needs_daemon {
         say(flows::NO_DAEMON);
     }
+    if let Some(error) = &view.first_error {
+        say(format!("Its first run failed: {}", basal_core::text::escape_lines(&error.message)));
+    }
     let made = if view.new == Some(true) { "is made" } else { "was there" };
     let until = iso(view.expires_at.unwrap_or_default());
     Ok(Report::new(&view, format!("{} {made}, and lives until {until}", view.flow_id)))

@@ -72,7 +72,9 @@ fn listing(Pack { about, path, libraries, entries }: &Pack) -> String {
 }
 
 fn update_pins(dir: &Path, check: bool) -> Result<Report, Failure> {
-    let unnamed = |flaw: packs::Flaw| flaw.of_pack("to pin", dir);
+    let unnamed = |flaw: packs::Flaw| {
+        flaw.of_pack(&dir.file_name().unwrap_or_default().to_string_lossy(), dir)
+    };
     let files = pins::read(dir).map_err(unnamed)?;
     let name = packs::describe(&files).map_err(unnamed)?.name;
     if check {

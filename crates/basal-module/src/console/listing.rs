@@ -65,8 +65,8 @@ pub fn whole(file: &File) -> Markup {
 
 /// Nothing if the two are the same.
 pub fn diff(old: Option<&File>, new: Option<&File>) -> Markup {
-    let [old_text, new_text] = [old, new]
-        .map(|file| file.map_or(Vec::new(), |it| it.text.split_inclusive('\n').collect()));
+    let [old_text, new_text] =
+        [old, new].map(|file| file.map_or(Vec::new(), |it| it.text.lines().collect()));
     let steps = capture_diff_slices_deadline(
         Algorithm::Myers,
         &old_text,

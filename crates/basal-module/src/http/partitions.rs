@@ -76,6 +76,7 @@ fn post(key: u64, token: &str) -> Dispatch {
     let grants = Grants { manifest, binding: Default::default() };
     let Ok(Action::Remote(remote)) = authorize(&grants, "net.fetch", &args) else { panic!() };
     Dispatch {
+        origin: None,
         request: remote.request,
         class: remote.class,
         key: key.to_string(),
@@ -109,7 +110,7 @@ fn explore(seed: u64) -> BTreeSet<(&'static str, bool)> {
                 Box::new(MemoryDisk),
                 home.path(),
                 &Default::default(),
-                Vec::new(),
+                Default::default(),
             )?;
             tokio::task::spawn_local(Driver::open(seams, inputs, Mode::OnDemand)?.run());
             engine.replace(Some(handle.clone()));

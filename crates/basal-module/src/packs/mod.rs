@@ -11,6 +11,7 @@ use basal_core::manifest::is_agent_name;
 use basal_core::{Failure, Json, json_file, pin};
 use basal_runtime::Handle;
 use basal_runtime::ops::Caller;
+use basal_runtime::ops::flows::FlowList;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -117,6 +118,15 @@ impl Packs {
                     return Err(failure);
                 }
                 tracing::warn!("{failure}");
+            }
+        }
+        let is_listed = |id: &str| self.all.iter().flat_map(|it| &it.entries).any(|it| it.id == id);
+        let params = Json::of(&serde_json::json!({"query": "/"}));
+        let listed = handle.op(Caller::Operator, None, "flow.list", params).await?;
+        for flow in listed.read().into_iter().flat_map(|list: FlowList| list.flows) {
+            if flow.approved_version.is_some() && !is_listed(&flow.flow_id) {
+                let id = flow.flow_id;
+                tracing::warn!("{id} is in no listed pack, and runs until `ck-basal revoke {id}`");
             }
         }
         Ok(())

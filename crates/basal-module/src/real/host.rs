@@ -1,11 +1,12 @@
-//! The host seam over the built-in adapters: one task for each try of a call.
+//! The host seam over the built-in adapters, and the fleet's: one task for each try of a call.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use basal_core::Failure;
 use basal_core::manifest::Toolbox;
+use basal_core::{ActivationId, Failure, Install};
+use basal_fleet::Fleet;
 use basal_host::Builtins;
 use basal_runtime::Handle;
 use basal_runtime::seams::{Catalog, Committed, Event, Host, Later, Ticket};
@@ -16,6 +17,7 @@ use super::rules::RulesFile;
 pub struct RealHost {
     handle: Handle,
     builtins: Arc<Builtins>,
+    fleet: Option<Arc<Fleet>>,
     rules: RulesFile,
     tasks: JoinSet<Ticket>,
     by_ticket: BTreeMap<Ticket, AbortHandle>,
@@ -27,10 +29,15 @@ impl RealHost {
         RealHost {
             handle: handle.clone(),
             builtins: Arc::new(builtins),
+            fleet: None,
             rules: RulesFile::new(config),
             tasks,
             by_ticket,
         }
+    }
+
+    pub(crate) fn within(self, fleet: Option<Arc<Fleet>>) -> RealHost {
+        RealHost { fleet, ..self }
     }
 }
 
@@ -43,8 +50,16 @@ impl Host for RealHost {
         }
         let (ticket, dispatch) = call.into_parts();
         let (handle, builtins) = (self.handle.clone(), self.builtins.clone());
+        let fleet = self.fleet.clone();
         let task = self.tasks.spawn(async move {
-            handle.post(Event::Replied(ticket, builtins.perform(dispatch).await));
+            let reply = if let Some(fleet) = fleet
+                && let Some(reply) = Box::pin(fleet.perform(&handle, &dispatch)).await
+            {
+                reply
+            } else {
+                builtins.perform(dispatch).await
+            };
+            handle.post(Event::Replied(ticket, reply));
             ticket
         });
         self.by_ticket.insert(ticket, task);
@@ -59,7 +74,27 @@ impl Host for RealHost {
     fn catalog(&mut self, module: &str) -> Catalog {
         self.rules.refresh(&self.handle);
         let (builtins, module) = (self.builtins.clone(), module.to_owned());
-        Box::pin(async move { builtins.modules.catalog(&module).await })
+        match self.fleet.clone() {
+            Some(fleet) => Box::pin(async move { fleet.catalog(&module).await }),
+            None => Box::pin(async move { builtins.modules.catalog(&module).await }),
+        }
+    }
+
+    fn vouch(&mut self, asked: ActivationId, install: Arc<Install>) {
+        let (Some(fleet), handle) = (self.fleet.clone(), self.handle.clone()) else { return };
+        tokio::spawn(async move {
+            if let Some(is_approved) = fleet.vouch(&install).await {
+                handle.post(Event::Vouched(asked, is_approved));
+            }
+        });
+    }
+
+    fn aliases(&mut self, agent: &str) -> Later<Result<Vec<String>, Failure>> {
+        let (fleet, agent) = (self.fleet.clone(), agent.to_owned());
+        Box::pin(async move {
+            let Some(fleet) = fleet else { return Ok(Vec::new()) };
+            fleet.aliases(&agent).await
+        })
     }
 
     fn toolbox(&mut self) -> Later<Toolbox> {
@@ -76,6 +111,7 @@ impl Host for RealHost {
         Box::new(RealHost {
             handle: handle.clone(),
             builtins: self.builtins.clone(),
+            fleet: None,
             rules: self.rules.clone(),
             tasks,
             by_ticket,

@@ -158,6 +158,21 @@ impl Host for Hooked<Box<dyn Host>> {
         self.0.abandon(ticket);
     }
 
+    fn vouch(
+        &mut self,
+        asked: basal_core::ActivationId,
+        install: std::sync::Arc<basal_core::Install>,
+    ) {
+        self.0.vouch(asked, install);
+    }
+
+    fn aliases(
+        &mut self,
+        agent: &str,
+    ) -> basal_runtime::seams::Later<Result<Vec<String>, Failure>> {
+        self.0.aliases(agent)
+    }
+
     fn catalog(&mut self, module: &str) -> Catalog {
         self.0.catalog(module)
     }

@@ -10,7 +10,9 @@ mod rules;
 use std::io;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use basal_fleet::Fleet;
 use basal_host::{Builtins, Models, Modules, Protected, Secrets};
 use basal_runtime::Handle;
 use basal_runtime::seams::{Disk, Seams};
@@ -21,13 +23,21 @@ pub use process::Launcher;
 use crate::config::Config;
 use crate::modules;
 
-/// The seams of the shipped program, over the given disk. No call will reach `home` or `listeners`.
+/// What a process has around it.
+#[derive(Default)]
+pub(crate) struct World {
+    /// Its own, which no call will reach.
+    pub listeners: Vec<SocketAddr>,
+    pub fleet: Option<Arc<Fleet>>,
+}
+
+/// The seams of the shipped program, over the given disk. No call will reach `home`.
 pub(crate) fn seams(
     handle: &Handle,
     disk: Box<dyn Disk>,
     home: &Path,
     config: &Config,
-    listeners: Vec<SocketAddr>,
+    World { listeners, fleet }: World,
 ) -> io::Result<Seams> {
     let mut builtins = builtins(home, config, listeners)?;
     builtins.modules = Modules::new(modules::all(config, home));
@@ -36,7 +46,9 @@ pub(crate) fn seams(
         clock: Box::new(SystemClock::new(handle)?),
         disk,
         processes: Box::new(Launcher::new(handle, worker()?)),
-        host: Box::new(RealHost::new(handle, builtins, home.join(crate::home::CONFIG))),
+        host: Box::new(
+            RealHost::new(handle, builtins, home.join(crate::home::CONFIG)).within(fleet),
+        ),
     };
     #[cfg(feature = "rig-kill-hook")]
     let seams = kill_hook::wrap(seams)?;

@@ -122,7 +122,8 @@ fn a_mistake_in_the_config_is_refused_with_its_line() {
     for (config, line, cause) in [
         ("node = 'a'\nnoed = 1", 2, "`noed`"),
         ("\r\n\r\nretention = 'a week'", 3, "duration"),
-        ("\n[events]\nnats = 'x'", 2, "`events` is not supported"),
+        ("\n[events]\nnats = 'x'", 3, "a nats:// or tls:// URL"),
+        ("\n[events]\nnats = 'nats://127.0.0.1:1'", 2, "name this node"),
         ("\n[modules.files]\nargs = ['x']", 2, "a module has `command`"),
         ("[agents.ops]\ndeny = ['files.write']", 2, "over module/tool"),
         ("[agents.ops]\non_wake = []", 2, "starts with a program"),

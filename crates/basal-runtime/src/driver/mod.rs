@@ -54,6 +54,10 @@ pub struct Settings {
     pub models: Vec<Route>,
     /// Those of the packs, by pin.
     pub libraries: BTreeMap<String, String>,
+    /// New installs have their sinks relayed to the host, which has the last word on approval.
+    pub relays: bool,
+    /// Other nodes hear the same events, so an emitted one goes out before it comes in.
+    pub shares_bus: bool,
 }
 
 impl From<Mode> for Settings {
@@ -65,6 +69,8 @@ impl From<Mode> for Settings {
             rules: BTreeMap::new(),
             models: Vec::new(),
             libraries: BTreeMap::new(),
+            relays: false,
+            shares_bus: false,
         }
     }
 }
@@ -292,6 +298,9 @@ impl Driver {
             Some(Input::Event(Event::Replied(ticket, reply))) => {
                 desk.core.replied(desk.now, ticket.call, reply);
             }
+            Some(Input::Event(Event::Vouched(asked, is_approved))) => {
+                desk.core.vouched(desk.now, asked, is_approved);
+            }
             Some(Input::Errand(errand)) => self.partings.push(errand(Ok(&mut desk))),
             Some(Input::Chore(work)) => work(&mut desk),
             Some(Input::Wait(find, patience, answer)) => match find(&mut desk) {
@@ -375,6 +384,7 @@ impl Driver {
             match effect {
                 Effect::Dispatch(call, dispatch) => self.ledger.send(&commit, call, dispatch),
                 Effect::Abandon(call) => self.ledger.abandon(call),
+                Effect::Vouch(asked, install) => self.ledger.host.vouch(asked, install),
                 Effect::Ended(run) => self.workers.forget(run),
                 Effect::News => self.inputs.news.send_replace(()),
                 Effect::Halted => {}

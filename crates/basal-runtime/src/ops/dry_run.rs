@@ -236,6 +236,7 @@ pub(super) fn sample_trigger(manifest: &Manifest, now: i64) -> (i64, Json) {
         event_key: "dry-run".into(),
         headers: Default::default(),
         body: empty,
+        readers: None,
     };
     (now, Json::of(&serde_json::json!({ "event": event })))
 }

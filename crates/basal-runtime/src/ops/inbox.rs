@@ -5,7 +5,7 @@ use basal_core::text::excerpt;
 use basal_core::{Change, Failure, InboxItem, StatusLine};
 use serde::{Deserialize, Serialize};
 
-use super::{Asker, Caller, invalid, not_permitted};
+use super::{Asker, Caller, UNVERIFIED, invalid, not_permitted};
 use crate::Page;
 use crate::desk::Desk;
 
@@ -79,7 +79,7 @@ fn recipient(caller: &Caller, named: Option<String>) -> Result<String, Failure> 
             Err(not_permitted("an agent may read only its own inbox"))
         }
         (Some(own), _) => Ok(own.to_owned()),
-        (None, Some(named)) if is_agent_name(&named) => Ok(named),
+        (None, Some(named)) if is_agent_name(&named) || named == UNVERIFIED => Ok(named),
         (None, Some(named)) => Err(invalid(format!("`{}` cannot name an agent", excerpt(&named)))),
         (None, None) => Err(invalid("`agent` is missing")),
     }

@@ -12,7 +12,8 @@ use basal_core::{
 use basal_proto::library_file;
 use serde::{Deserialize, Serialize};
 
-use super::{Asker, Caller, dry_run, not_permitted};
+use super::{Asker, Caller, UNVERIFIED, dry_run, not_permitted};
+use crate::Settings;
 use crate::desk::Desk;
 use crate::scratch::Candidate;
 use crate::workers::script_name;
@@ -90,7 +91,8 @@ pub(super) async fn install(
 ) -> Result<InstallView, Failure> {
     let manifest =
         decode(&params.script, &params.manifest)?.in_namespace(params.namespace.as_deref());
-    let author = author(&asker.caller, &params, &manifest)?;
+    let author = author(&asker.caller, &params)?;
+    check_targets(&asker, &manifest).await?;
     if !manifest.imports.is_empty() || !params.libraries.is_empty() {
         let (manifest, given) = (manifest.clone(), params.libraries);
         params.libraries =
@@ -143,20 +145,20 @@ enum Submitted {
 fn submit(desk: &mut Desk, request: Request) -> Result<Submitted, Failure> {
     let Request { params, mut manifest, author, ops, dry_run } = request;
     let InstallParams { script, typescript, manifest: mut text, cwd, bump, ask_again, .. } = params;
-    if let Some(node) =
-        manifest.placement.as_ref().filter(|it| Some(*it) != desk.settings.node.as_ref())
-    {
-        let message = format!(
-            "the flow is placed on machine:{node}; install it there, or set `node = \"{node}\"` in config.toml"
-        );
-        return Err(Failure::new("placed_elsewhere", message));
+    let relayed = desk.settings.relays;
+    if !relayed {
+        manifest.check_standalone()?;
     }
+    // Whoever vouches for a flow approves its bytes alone, and those do not say where `./` is.
+    let cwd = cwd.filter(|_| !relayed);
     let binding = manifest.bind(cwd.as_deref(), |path| desk.host.resolve_root(path))?;
     let package = params.package || manifest.needs_instance();
     if package {
         manifest.check_package()?;
     }
-    let binding = Binding { ops, typescript, package, namespace: params.namespace, ..binding };
+    let namespace = params.namespace;
+    let binding = Binding { ops, typescript, package, namespace, relayed, ..binding };
+    check_placement(desk.settings, &manifest, &binding)?;
     let bumped = if bump { free_version(desk, &manifest, &script, &text)? } else { None };
     if let Some(version) = bumped {
         (manifest.version, text) = (version, Manifest::with_version(&text, version));
@@ -166,6 +168,13 @@ fn submit(desk: &mut Desk, request: Request) -> Result<Submitted, Failure> {
         Ok(Flow { row, .. }) => (desk.store.installs(row.number, version)?, row.clone()),
         Err(_) => (Vec::new(), FlowRow { owner: author.clone(), ..FlowRow::default() }),
     };
+    if relayed && earlier.iter().any(|row| row.binding != binding) {
+        let message = format!(
+            "version {version} of {flow_id} was installed with other roots, classes or language; \
+             raise `version` in the manifest"
+        );
+        return Err(Failure::new("version_conflict", message));
+    }
     manifest.llm.iter().try_for_each(|grant| model::route(&desk.core.models, grant).map(drop))?;
     let grants = Grants { manifest, binding };
     let manifest = bumped.map(|_| text.clone());
@@ -208,12 +217,30 @@ fn submit(desk: &mut Desk, request: Request) -> Result<Submitted, Failure> {
     })))
 }
 
-/// An agent installs as itself, and its flow speaks to no other.
-fn author(
-    caller: &Caller,
-    params: &InstallParams,
+/// Where nodes share a bus, a flow that named none could be on two, and run twice for one event.
+/// An instance is on the node that was asked for it.
+pub(crate) fn check_placement(
+    settings: &Settings,
     manifest: &Manifest,
-) -> Result<Option<String>, Failure> {
+    binding: &Binding,
+) -> Result<(), Failure> {
+    let is_free = binding.package || binding.instance.is_some() || binding.codemode;
+    let message = match (&manifest.placement, &settings.node) {
+        (Some(node), own) if Some(node) != own.as_ref() => format!(
+            "the flow is placed on machine:{node}; install it there, or set `node = \"{node}\"` in \
+             config.toml"
+        ),
+        (None, Some(own)) if settings.shares_bus && !is_free => format!(
+            "this node shares its events with others, so a flow must name its node; add \
+             \"placement\": \"machine:{own}\" to the manifest"
+        ),
+        _ => return Ok(()),
+    };
+    Err(Failure::new("placed_elsewhere", message))
+}
+
+/// An agent installs as itself.
+fn author(caller: &Caller, params: &InstallParams) -> Result<Option<String>, Failure> {
     let Caller::Agent(agent) = caller else {
         if params.namespace.as_deref().is_some_and(|it| !is_agent_name(it)) {
             return Err(super::invalid("`namespace` is not a name"));
@@ -235,11 +262,23 @@ fn author(
             "only the operator may set `author`, `ask_again`, `loop_override`, `namespace` or `skip_dry_run`",
         ));
     }
-    if let Some(other) = manifest.named_agents().find(|named| named != agent) {
-        let message = format!("{agent} may not install a flow that names the agent {other}");
-        return Err(Failure::new("foreign_agent_target", message));
-    }
     Ok(Some(agent.clone()))
+}
+
+/// An agent's flow speaks to no other.
+async fn check_targets(asker: &Asker, manifest: &Manifest) -> Result<(), Failure> {
+    let Some(agent) = asker.caller.agent().filter(|it| *it != UNVERIFIED) else { return Ok(()) };
+    let others = || manifest.named_agents().filter(|named| *named != agent);
+    if others().next().is_none() {
+        return Ok(());
+    }
+    let own = agent.to_owned();
+    let aliases = asker.handle.host(move |host| host.aliases(&own)).await?.await?;
+    let Some(other) = others().find(|named| aliases.iter().all(|it| it != named)) else {
+        return Ok(());
+    };
+    let message = format!("{agent} may not install a flow that names the agent {other}");
+    Err(Failure::new("foreign_agent_target", message))
 }
 
 /// The version that these bytes must have in order to be the flow's newest, if not their own.

@@ -24,6 +24,9 @@ use serde::de::DeserializeOwned;
 use crate::Handle;
 use crate::desk::Desk;
 
+/// The agent that stands for callers who cannot prove who they are. No real one has this name.
+pub const UNVERIFIED: &str = "(unverified)";
+
 /// Who is asking. It comes from the connection, never from the request.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Caller {

@@ -11,6 +11,7 @@ use serde_json::{Map, Value, json};
 use super::install::{self, FlowParams, InstallParams, InstallView};
 use super::{Asker, Caller, NoParams, invalid, not_permitted};
 use crate::desk::Desk;
+use crate::views::ErrorView;
 use crate::waiters::Patience;
 
 const FIRST_RUN_MS: u64 = 5_000;
@@ -114,6 +115,9 @@ pub struct InstanceView {
     /// In the answer to a request for it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub new: Option<bool>,
+    /// Why the first run of a new one failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_error: Option<ErrorView>,
     /// It has a schedule, and nothing is here to fire it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub needs_daemon: bool,
@@ -133,6 +137,7 @@ impl InstanceView {
             expires_at: instance.expires_at,
             seq: instance.seq,
             new: None,
+            first_error: None,
             needs_daemon: flow.schedule().is_some() && desk.settings.mode != crate::Mode::Serve,
         })
     }
@@ -167,7 +172,7 @@ pub(super) async fn instantiate(
     let agent = agent(&asker.caller, agent_id)?;
     let lifetime =
         duration::parse(&expires_in).map_err(|why| invalid(format!("`expires_in`: {why}")))?;
-    let view = asker
+    let mut view = asker
         .change(move |desk, _| {
             let (package, agent, values, lifetime_ms) =
                 (&*template, &*agent, &params, Some(lifetime));
@@ -185,7 +190,8 @@ pub(super) async fn instantiate(
             view.flow_id.clone(),
             Patience { within_ms: Some(FIRST_RUN_MS), ..Default::default() },
         );
-        let _ = asker.handle.wait(patience, move |desk| first_run(desk, &flow_id)).await;
+        let first = asker.handle.wait(patience, move |desk| first_run(desk, &flow_id)).await;
+        view.first_error = first.ok().and_then(|run| run.error);
     }
     Ok(view)
 }

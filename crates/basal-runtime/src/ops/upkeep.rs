@@ -1,5 +1,6 @@
 //! Running basal: its health, its outbox, and copies of its store.
 
+use basal_core::manifest::{Agents, Claim};
 use basal_core::model::usd;
 use basal_core::{Announcement, Change, Failure, RunState, Topic};
 use serde::{Deserialize, Serialize};
@@ -38,6 +39,26 @@ pub struct FlowHealth {
     /// The tools that this agent's programs may always call.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub allowed: Vec<String>,
+    /// The notifications that it has taken over from a fleet, which takes them back if it is unwell.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub claims: Vec<ClaimView>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ClaimView {
+    pub agent: String,
+    pub source_kind: String,
+}
+
+fn claims(flow: &basal_core::Flow) -> Vec<ClaimView> {
+    let claims = flow.approved.iter().flat_map(|it| &it.grants.manifest.claims);
+    let view = |Claim { agents, source_kind }: &Claim| match agents {
+        Agents::Named(agent) => {
+            Some(ClaimView { agent: agent.clone(), source_kind: source_kind.clone() })
+        }
+        _ => None,
+    };
+    claims.filter_map(view).collect()
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -101,6 +122,7 @@ pub(super) async fn health(asker: Asker, _: NoParams) -> Result<Health, Failure>
                     needs_reconcile: count(RunState::NeedsReconcile),
                     needs_approval: count(RunState::NeedsApproval),
                     allowed: flow.row.allowed.iter().map(|tool| tool.name()).collect(),
+                    claims: claims(flow),
                 }
             });
             let (mode, cards) = (desk.settings.mode, desk.store.count_cards()?);

@@ -62,6 +62,7 @@ impl Stage {
         let mut driver = Driver::open(seams, inputs, Settings { models, ..Mode::OnDemand.into() })?;
 
         grants.manifest.trigger = Trigger::Manual;
+        grants.binding.relayed = false;
         let limits = &mut grants.manifest.limits;
         let lowers_calls = limits.calls_per_run > bounds.calls_per_run;
         limits.calls_per_run = limits.calls_per_run.min(bounds.calls_per_run);

@@ -63,7 +63,11 @@ struct Shelf {
 
 pub fn build<'js>(ctx: &Ctx<'js>) -> Result<Object<'js>> {
     let names = Bridge::of(ctx).toolbox.get().cloned().unwrap_or_default();
-    proxy(Object::new(ctx.clone())?, None, names)
+    // In a fleet, tools belong to no module.
+    match names.exact.get("") {
+        Some(tools) => proxy(Object::new(ctx.clone())?, Some(""), tools.clone()),
+        None => proxy(Object::new(ctx.clone())?, None, names),
+    }
 }
 
 fn proxy<'js>(target: Object<'js>, module: Option<&str>, names: Rc<Names>) -> Result<Object<'js>> {

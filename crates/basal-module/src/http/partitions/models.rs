@@ -42,7 +42,14 @@ fn ask(model: &str, number: u64) -> Dispatch {
     let opening = Opening { prompt: number.to_string(), ..Opening::default() }.into();
     let call = ModelCall { model: model.into(), max_output: 1, opening, messages: Vec::new() };
     let request = Request::Model(Some(Arc::new(call)));
-    Dispatch { request, class: Class::Query, key: String::new(), staged: false, timeout_ms: 300 }
+    Dispatch {
+        request,
+        class: Class::Query,
+        key: String::new(),
+        staged: false,
+        timeout_ms: 300,
+        origin: None,
+    }
 }
 
 #[test]

@@ -50,7 +50,7 @@ fn patience(wait_ms: Option<u64>, knows_card: bool) -> Patience {
 pub(super) async fn run(asker: Asker, params: ProgramParams) -> Result<ProgramView, Failure> {
     let ProgramParams { code, description, key, limits, wait_ms, ack } = params;
     let limits = limits.unwrap_or_default();
-    let mut program = Program { code, description, limits, warnings: Vec::new() };
+    let mut program = Program { code, description, limits, ..Program::default() };
     program.check()?;
     let is_keyed = key.is_some();
     let key = key.map_or_else(|| Ok(program.receipt()), runs::receipt)?;
@@ -59,7 +59,7 @@ pub(super) async fn run(asker: Asker, params: ProgramParams) -> Result<ProgramVi
 
     let (caller, (tell, told)) = (asker.caller.clone(), tokio::sync::oneshot::channel());
     let admit = move |desk: &mut Desk| {
-        let flow = desk.core.equip(caller.agent(), tools.iter().map(|it| &it.tool));
+        let flow = desk.core.equip(caller.agent(), tools.iter().map(|it| &it.tool), false);
         desk.core.wake(desk.now, flow);
         desk.settle()?;
         if let Some(known) = desk.store.receipt(flow, &key)? {

@@ -49,7 +49,7 @@ impl Status {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ToolCall {
-    /// `module/tool`.
+    /// `module/tool`, or in a fleet `tool`.
     pub tool: String,
     pub outcome: CallState,
     /// 0 while it is open.
@@ -68,7 +68,7 @@ pub struct CardRef {
 }
 
 impl ProgramView {
-    pub(super) fn of(run: RunView, Program { limits, mut warnings, .. }: Program) -> ProgramView {
+    pub(crate) fn of(run: RunView, Program { limits, mut warnings, .. }: Program) -> ProgramView {
         let spent = run.error.as_ref().is_some_and(|error| error.code == "budget_exhausted");
         let status = match run.state {
             RunState::Succeeded => Status::Completed,
@@ -133,7 +133,7 @@ fn tool_calls(run: &RunView) -> Vec<ToolCall> {
     let views = of_tools.map(|(call, (issued, closed))| {
         let in_doubt = call.error.as_ref().is_some_and(|error| error.code == "outcome_unknown");
         ToolCall {
-            tool: call.op.clone(),
+            tool: call.op.trim_start_matches('/').to_owned(),
             outcome: if in_doubt { CallState::Unknown } else { call.state },
             duration_ms: closed.abs_diff(issued),
             changes: matches!(call.class, Class::Keyed | Class::Mutation),

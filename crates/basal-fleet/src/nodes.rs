@@ -1,0 +1,122 @@
+//! Standalone nodes that share one stream of events. Each reads all of it through a durable consumer
+//! of its own, and publishes from its outbox.
+
+use std::time::Duration;
+
+use async_nats::jetstream::consumer::{AckPolicy, pull};
+use async_nats::jetstream::{self, Context, Message, stream};
+use async_nats::{Client, ConnectOptions, HeaderMap, ServerAddr};
+use basal_core::event::RECEIPTS_KEPT_MS;
+use basal_core::{Failure, tagged_hash};
+use basal_runtime::Handle;
+use basal_runtime::bus::{Arrival, Intake, Outgoing};
+use basal_runtime::ops::events::EmitParams;
+use url::Url;
+
+use crate::jetstream::{commit, failed, history, pump, skip};
+use crate::keep_up;
+
+const STREAM: &str = "BASAL_EVENTS";
+const SUBJECT: &str = "basal.events";
+const ACK_WAIT: Duration = Duration::from_secs(10);
+/// For a request to a stream that is choosing its leader.
+const TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Goes on until the driver stops. The brokers may come and go meanwhile.
+pub async fn share_events(handle: Handle, servers: Vec<Url>, node: String) {
+    let inward = keep_up("events in", &handle, async || {
+        let stream = open(&connect(&servers).await?).await?;
+        // A consumer's name may have no dot, and a node's may.
+        let name =
+            format!("{}-{:.8}", node.replace('.', "_"), tagged_hash("basal-node-v1", &[&node]));
+        let config = pull::Config {
+            durable_name: Some(name.clone()),
+            ack_policy: AckPolicy::Explicit,
+            ack_wait: ACK_WAIT,
+            max_ack_pending: 20_000,
+            ..pull::Config::default()
+        };
+        let consumer = stream.get_or_create_consumer(&name, config).await;
+        let consumer = consumer.map_err(failed("open this node's consumer"))?;
+        handle.channels.delivered("events in");
+        pump(consumer, async |messages| take(&handle, messages).await).await
+    });
+    let outward = keep_up("events out", &handle, async || {
+        let mut next = handle.outgoing(Vec::new()).await?;
+        let client = connect(&servers).await?;
+        open(&client).await?;
+        loop {
+            let sent = publish(&context(&client), next).await?;
+            handle.channels.delivered("events out");
+            next = handle.outgoing(sent).await?;
+        }
+    });
+    tokio::join!(inward, outward);
+}
+
+async fn connect(servers: &[Url]) -> Result<Client, Failure> {
+    let mut options = ConnectOptions::new().name("basal").connection_timeout(TIMEOUT);
+    let mut addresses = Vec::new();
+    for mut url in servers.iter().cloned() {
+        let decoded =
+            |part: &str| percent_encoding::percent_decode_str(part).decode_utf8_lossy().into();
+        options = match (url.username(), url.password()) {
+            ("", _) => options,
+            (token, None) => options.token(decoded(token)),
+            (user, Some(password)) => options.user_and_password(decoded(user), decoded(password)),
+        };
+        // So that no error or log can quote them.
+        let _ = (url.set_username(""), url.set_password(None));
+        addresses.push(ServerAddr::from_url(url).map_err(failed("use the address of NATS"))?);
+    }
+    options.connect(addresses).await.map_err(failed("connect to NATS"))
+}
+
+fn context(client: &Client) -> Context {
+    let mut context = jetstream::new(client.clone());
+    context.set_timeout(TIMEOUT);
+    context
+}
+
+/// A stream that the operator has made is used as it is.
+async fn open(client: &Client) -> Result<stream::Stream, Failure> {
+    let config = stream::Config {
+        name: STREAM.to_owned(),
+        subjects: vec![SUBJECT.to_owned()],
+        max_age: Duration::from_millis(RECEIPTS_KEPT_MS.unsigned_abs()),
+        num_replicas: if client.server_info().cluster.is_some() { 3 } else { 1 },
+        ..stream::Config::default()
+    };
+    context(client).get_or_create_stream(config).await.map_err(failed("open the stream of events"))
+}
+
+/// Gives the keys of those that the stream now has.
+async fn publish(
+    context: &Context,
+    batch: Vec<(String, Outgoing)>,
+) -> Result<Vec<String>, Failure> {
+    let mut acknowledgements = Vec::new();
+    for (key, Outgoing { id, message }) in batch {
+        let mut headers = HeaderMap::new();
+        headers.insert("Nats-Msg-Id", id);
+        let sent = context.publish_with_headers(SUBJECT, headers, message.to_string().into()).await;
+        acknowledgements.push((key, sent.map_err(failed("publish an event"))?));
+    }
+    let mut sent = Vec::new();
+    for (key, acknowledgement) in acknowledgements {
+        acknowledgement.await.map_err(failed("publish an event"))?;
+        sent.push(key);
+    }
+    Ok(sent)
+}
+
+async fn take(handle: &Handle, messages: &[Message]) -> Result<Vec<Intake>, Failure> {
+    let read = messages.iter().map(|it| arrival(it).map_err(|why| skip(it, &why)));
+    commit(handle, read.collect()).await
+}
+
+fn arrival(message: &Message) -> Result<Arrival, Failure> {
+    let params = serde_json::from_slice::<EmitParams>(&message.payload);
+    let (event, published_at) = params.map_err(failed("read an event"))?.into_event()?;
+    Ok(Arrival { event, published_at: published_at.unwrap_or(history(message)?.0) })
+}

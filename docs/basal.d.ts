@@ -38,7 +38,7 @@ declare const classify: <Label extends string>(text: string, labels: readonly La
 declare const runAgent: (request: { prompt: string; system?: string; tools: { module: string; op: string }[]; maxSteps?: number; max_output?: number; temperature?: number }) => Promise<{ text: string; steps: number; stop: 'end' | 'length' | 'refusal'; usage: ModelUsage }>;
 
 declare const sink: {
-  digest: (agent: string, item: { title: string; body: string; data?: unknown; links?: { kind: 'url'; url: string }[] }, action?: 'silent' | 'piggyback' | 'wake', options?: { replace_key?: string }) => Promise<{ disposition: string }>;
+  digest: (agent: string, item: { title: string; body: string; data?: unknown; links?: ({ kind: 'url'; url: string } | { kind: 'work'; id: string })[] }, action?: 'silent' | 'piggyback' | 'wake', options?: { replace_key?: string }) => Promise<{ disposition: string }>;
   status: (agent: string, text: string) => Promise<{ disposition: string }>;
   notice: {
     send: (notice: { title: string; severity: 'info' | 'attention'; key: string; body?: string }) => Promise<{ outcome: 'sent' | 'unchanged' }>;
@@ -46,6 +46,9 @@ declare const sink: {
   };
   wait: {
     resolve: (outcome: 'met' | 'failed', note?: string) => Promise<{ resolved: number }>;
+  };
+  room: {
+    post: (room_id: string, text: string, options?: { mentions?: string[] }) => Promise<{ room_id: string; seq: number }>;
   };
 };
 

@@ -15,6 +15,8 @@ pub fn command(line: &str) -> Command {
     let mut words = line.split(' ');
     let mut command = Command::new(words.next().unwrap_or_default());
     command.args(words).current_dir(root());
+    // Debian puts nats-server where only root looks.
+    command.env("PATH", format!("{}:/usr/sbin", std::env::var("PATH").unwrap_or_default()));
     // `cargo run` sets these. Some build scripts watch them, so an inner cargo would build again.
     for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
         if name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") {
@@ -58,9 +60,14 @@ pub fn npm_install(folder: &str) -> anyhow::Result<()> {
     stdout(&mut command(&line)).map(drop)
 }
 
+/// Builds `ck-basal` and its worker as the tests do, so that nothing is built twice.
+pub fn build_for_tests() -> anyhow::Result<()> {
+    stdout(&mut command("cargo test --quiet --workspace --test cli --no-run")).map(drop)
+}
+
 /// The report of a folder's `main.js`, which is given the `ck-basal` that the tests use.
 pub fn node_gate(folder: &str, args: &[PathBuf]) -> anyhow::Result<Value> {
-    stdout(&mut command("cargo test --quiet --workspace --test cli --no-run"))?;
+    build_for_tests()?;
     npm_install(folder)?;
     let mut node = command(&format!("node {folder}/main.js"));
     report(node.arg(target_folder()?.join("debug/ck-basal")).args(args), &["failures"])

@@ -40,6 +40,7 @@ impl Tool {
 pub const CC: Tool = Tool::system("cc --version", "sudo apt-get install build-essential");
 pub const CHROMIUM: Tool = Tool::system("chromium --version", "sudo apt-get install chromium");
 pub const GIT: Tool = Tool::system("git --version", "sudo apt-get install git");
+pub const NATS: Tool = Tool::system("nats-server --version", "sudo apt-get install nats-server");
 pub const NPM: Tool = Tool::system("npm --version", "sudo apt-get install nodejs npm");
 pub const CLIPPY: Tool = Tool::rust("cargo clippy --version", "rustup component add clippy");
 pub const RUSTFMT: Tool = Tool::rust("cargo fmt --version", "rustup component add rustfmt");

@@ -88,8 +88,12 @@ impl Checker {
         // With `--workspace`, dependencies have the features of the original's builds.
         let (build, args): (&[&str], &[&str]) = match check {
             Check::Test(test) => match test.split_once(' ').unwrap_or_default() {
-                (package, name) if package.starts_with("basal-") => {
+                // It has few dependencies, and much depends on it.
+                (package @ "basal-core", name) => {
                     (&["test", "--no-run", "--lib", "--package", package], &["--exact", name])
+                }
+                (package, name) if package.starts_with("basal-") => {
+                    (&["test", "--no-run", "--workspace", "--lib"], &["--exact", name])
                 }
                 (target, name) => {
                     (&["test", "--no-run", "--workspace", "--test", target], &["--exact", name])

@@ -2,6 +2,7 @@
 
 mod console;
 mod crash;
+mod fleet;
 mod lint;
 mod local_paths;
 mod mcp;
@@ -17,7 +18,7 @@ use crate::contract::Direction::{Higher, Lower};
 use crate::contract::Mode::{Cap, Ratchet, Report};
 use crate::contract::{Envelope, Metric, SCHEMA_VERSION, TARGETS};
 use crate::scope::Scope;
-use crate::tools::{CC, CHROMIUM, CLIPPY, GIT, MUTANTS, NPM, RUSTFMT, Tool};
+use crate::tools::{CC, CHROMIUM, CLIPPY, GIT, MUTANTS, NATS, NPM, RUSTFMT, Tool};
 
 pub struct Gate {
     pub name: &'static str,
@@ -85,6 +86,22 @@ pub const GATES: &[Gate] = &[
         timeout: 900,
         blocks: true,
         metrics: &[Metric::none("failures"), Metric::count("checks", Higher, Cap(7))],
+    },
+    Gate {
+        name: "fleet",
+        measure: fleet::measure,
+        list: None,
+        needs: &[CC, NATS],
+        timeout: 900,
+        blocks: true,
+        metrics: &[
+            Metric::none("failures"),
+            Metric::count("cuts", Higher, Cap(24)),
+            Metric::count("styles", Higher, Cap(10)),
+            Metric::count("programs", Higher, Cap(3)),
+            Metric::count("conformance", Higher, Cap(28)),
+            Metric::count("events", Higher, Cap(1500)),
+        ],
     },
     Gate {
         name: "sim",

@@ -495,6 +495,7 @@ May       - read files in /w
           - let that model call the ops above, with arguments of its choosing
           - put items in the inbox of agent me for its next turn, without waking it
           - put items in the inbox of agent b and wake it
+          - post in room r
           - set the status line of agent me
           - learn facts about agent me
           - wait for and read the events m/n

@@ -163,6 +163,8 @@ fn a_server_that_dies_is_started_again_and_a_query_that_has_become_a_mutation_is
     assert_eq!(place.call(&["run", "test"]).ok()["result"], json!(["outcome_unknown", "seen"]));
 
     offer_look(&place, false);
+    // So that a call which should not have been sent fails this test, and does not hang it.
+    place.write("answer4", r#"{"content":[]}"#);
     assert_eq!(place.call(&["trigger", "test", "--wait"]).ok()["result"][1], "denied");
     assert_eq!(received(&place).len(), 3);
     assert_eq!(place.call(&["run", "test"]).exits(3).json["state"], "pending");

@@ -183,6 +183,7 @@ pub struct Core {
     /// Emptied as the runs that they belong to are loaded.
     fates: BTreeMap<CallId, Fate>,
     last: Numbers,
+    /// Counts on from `tag`, since a host may still answer the core from before the store reopened.
     activations: u64,
     entropy: [u8; 32],
     tag: u64,
@@ -201,6 +202,7 @@ impl Core {
         fates: BTreeMap<CallId, Fate>,
     ) -> Core {
         let [a, b, c, d, e, f, ..] = blake3::derive_key("basal id tag", &entropy);
+        let tag = u64::from_be_bytes([0, 0, a, b, c, d, e, f]);
         let mut core = Core {
             out: Output::default(),
             rules: BTreeMap::new(),
@@ -220,9 +222,9 @@ impl Core {
             awake,
             fates,
             last: snapshot.last,
-            activations: 0,
+            activations: tag,
             entropy,
-            tag: u64::from_be_bytes([0, 0, a, b, c, d, e, f]),
+            tag,
         };
         let install = |number: InstallNumber| snapshot.installs[&number].clone();
         for row in snapshot.flows {

@@ -116,6 +116,10 @@ impl Core {
 
     /// Takes a host's word on whether a run's version is still approved.
     pub fn vouched(&mut self, now: Now, asked: ActivationId, is_approved: bool) {
+        // An earlier core's run may have been lost, and its number given to another flow's.
+        if !(self.tag..=self.activations).contains(&asked.serial) {
+            return;
+        }
         let Some(install) = self.runs.get(&asked.run).map(|run| run.install.clone()) else {
             return;
         };

@@ -271,3 +271,49 @@ fn a_run_that_ends_closes_its_waits_and_questions_and_events_are_kept_no_longer(
     publish(&mut rig, "x");
     assert!(!rig.changes.iter().any(|it| matches!(it, Change::EventKept { .. })));
 }
+
+fn publish_for(rig: &mut Rig, key: &str, readers: &[FlowNumber]) -> Vec<RunId> {
+    let readers = Some(readers.iter().copied().collect());
+    publish_at(rig, Event { readers, ..event(key, json!({"h": key})) }, None).unwrap().runs
+}
+
+#[test]
+fn an_event_starts_only_its_readers_and_does_not_name_them() {
+    let mut rig = Rig::with(on(json!({})));
+    let mut other = on(json!({}));
+    other["id"] = "g".into();
+    rig.deploy(other);
+    assert_eq!(publish_for(&mut rig, "a", &[]), []);
+    assert_eq!(publish_for(&mut rig, "b", &[2]).len(), 1);
+
+    let activation = rig.activation();
+    assert_eq!(activation.install.grants.manifest.id, "g");
+    assert_eq!(json!(activation.trigger), json!({"event": event("b", json!({"h": "b"}))}));
+}
+
+/// The only delivery must be this event, without its readers.
+#[track_caller]
+fn assert_got(rig: &mut Rig, key: &str) {
+    let shown = Json::of(&event(key, json!({"h": key}))).to_string();
+    assert_eq!(rig.delivered(), [(0, shown)]);
+}
+
+#[test]
+fn an_open_wait_gets_only_an_event_that_its_flow_may_read() {
+    let (mut rig, ..) = waiting([wait(json!({}))]);
+    publish_for(&mut rig, "theirs", &[2]);
+    assert_eq!(rig.delivered(), []);
+    publish_for(&mut rig, "ours", &[1, 2]);
+    assert_got(&mut rig, "ours");
+}
+
+#[test]
+fn a_later_wait_finds_only_an_event_that_its_flow_may_read() {
+    let mut rig = Rig::with(on(json!({"match": {"h": "start"}})));
+    publish(&mut rig, "start");
+    let activation = rig.activation().id;
+    publish_for(&mut rig, "theirs", &[2]);
+    publish_for(&mut rig, "ours", &[1]);
+    rig.turn(activation, [wait(json!({}))]);
+    assert_got(&mut rig, "ours");
+}

@@ -10,3 +10,4 @@ mod mailbox;
 mod recovery;
 mod rig;
 mod schedules;
+mod vouching;

@@ -15,7 +15,7 @@ use strum::VariantArray;
 use crate::flow::{AGENT, Budget, Flow, Method, Statement};
 use crate::plan::{Action, Injection, Settings, Step, Trigger};
 use crate::witness::Policy;
-use crate::{Fault, Plan, Point, daemon, instance, program};
+use crate::{Fault, Plan, Point, daemon, fleet, instance, program};
 
 const METHODS: &[Method] = &[Method::Get, Method::Post, Method::Put, Method::Patch];
 pub(crate) const CRASHES: &[Fault] = &[Fault::Kill, Fault::PowerCut, Fault::TornPowerCut];
@@ -36,7 +36,8 @@ pub fn generate(seed: u64) -> Plan {
             ..Plan::default()
         });
     let plans = prop_oneof![3 => by_hand, 2 => settings(seed).prop_flat_map(daemon::plan)];
-    plans.new_tree(&mut runner).expect("no strategy here rejects a value").current()
+    let plan = plans.new_tree(&mut runner).expect("no strategy here rejects a value").current();
+    fleet::join(plan, runner.rng().next_u64())
 }
 
 fn settings(seed: u64) -> impl Strategy<Value = Settings> {

@@ -107,6 +107,45 @@ pub enum Observation {
         target: String,
         tokens: u64,
     },
+    /// The parent has a fleet's core, a shared bus, or both.
+    Joined {
+        relays: bool,
+        shares_bus: bool,
+    },
+    /// The parent asked the fleet's core about a run. `question` counts every asking, and `serial`
+    /// is the parent's own number, which it keeps when it asks again.
+    Questioned {
+        question: u64,
+        serial: u64,
+        trigger: String,
+    },
+    /// The parent was given the answer.
+    Vouched {
+        question: u64,
+        is_approved: bool,
+    },
+    /// The parent handed one try of a sink to the fleet's core.
+    Relayed(Sink),
+    /// A sink took effect there, with this answer for every try that has its key.
+    Sunk {
+        call: String,
+        answer: String,
+    },
+    /// The bus took the event with this key from the outbox.
+    Published {
+        key: String,
+    },
+    /// The bus handed it to the parent.
+    Delivered {
+        key: String,
+    },
+    /// The parent said that the bus may forget it. The bus may never hear that.
+    Acknowledged {
+        key: String,
+    },
+    Outage {
+        ms: u64,
+    },
     /// The parent was given a host's reply.
     Replied {
         target: String,
@@ -192,6 +231,17 @@ impl Request {
         let (trigger, version, flow) = (parts.next()?, parts.next()?, parts.next()?);
         Some((flow, version.parse().ok()?, trigger))
     }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Sink {
+    /// `TRIGGER#POSITION`.
+    pub call: String,
+    pub key: String,
+    /// All that a fleet's request is made from.
+    pub bytes: String,
+    /// After a power cut, recovery would take it that the call may have left.
+    pub is_durable: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]

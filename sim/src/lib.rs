@@ -8,6 +8,7 @@ pub mod campaign;
 pub mod cuts;
 mod daemon;
 mod fault;
+mod fleet;
 pub mod flow;
 mod generate;
 pub mod history;

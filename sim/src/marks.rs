@@ -240,6 +240,90 @@ pub(crate) const MARKS: &[Mark] = &[
     ("permit_no", |facts| call(facts, |it| says(it, "the operator said no"))),
     ("tool_denied", |facts| call(facts, |it| says(it, "is denied to this agent"))),
     ("run_ended_by_a_restore", |facts| run(facts, |it| it.failed_with("restored"))),
+    ("sink_resent_after_a_crash", |facts| {
+        again_after_a_crash(facts, |it| match it {
+            Observation::Relayed(sink) => Some(&sink.key),
+            _ => None,
+        })
+    }),
+    ("vouch_asked_again", |facts| {
+        let mut asked = BTreeSet::new();
+        any(facts, |it| match it {
+            Observation::Opening => {
+                asked.clear();
+                false
+            }
+            Observation::Questioned { serial, .. } => !asked.insert(serial),
+            _ => false,
+        })
+    }),
+    ("vouched_twice", |facts| {
+        let mut answered = BTreeSet::new();
+        any(
+            facts,
+            |it| matches!(it, Observation::Vouched { question, .. } if !answered.insert(question)),
+        )
+    }),
+    ("approval_withdrawn", |facts| {
+        any(facts, |it| matches!(it, Observation::Vouched { is_approved: false, .. }))
+            && run(facts, |it| it.failed_with("revoked"))
+    }),
+    ("event_redelivered_after_its_commit", |facts| {
+        let mut committed = BTreeSet::new();
+        any(facts, |it| match it {
+            Observation::Acknowledged { key } => {
+                committed.insert(key);
+                false
+            }
+            Observation::Delivered { key } => {
+                committed.contains(key) && run(facts, |it| it.trigger["event"]["event_key"] == *key)
+            }
+            _ => false,
+        })
+    }),
+    ("outbox_resent", |facts| {
+        // Of an event that was emitted once, so that both copies are from one entry.
+        let is_single = |key: &String| {
+            let mut asks = facts.asks.iter().filter(|(_, ask)| ask.params["key"] == *key);
+            let is_retried = |asked: &u64| {
+                any(
+                    facts,
+                    |it| matches!(it, Observation::Retried { request, .. } if request == asked),
+                )
+            };
+            asks.next().is_some_and(|(request, _)| !is_retried(request)) && asks.next().is_none()
+        };
+        again_after_a_crash(facts, |it| match it {
+            Observation::Published { key } if is_single(key) => Some(key),
+            _ => None,
+        })
+    }),
+    ("events_out_of_order", |facts| {
+        let (mut places, mut latest) = (BTreeMap::new(), 0);
+        any(facts, |it| match it {
+            Observation::Published { key } => {
+                let next = places.len();
+                places.entry(key).or_insert(Some(next));
+                false
+            }
+            Observation::Delivered { key } => {
+                let place = places.get_mut(key).and_then(Option::take);
+                place.is_some_and(|place| place < std::mem::replace(&mut latest, place))
+            }
+            _ => false,
+        })
+    }),
+    ("emitted_in_an_outage", |facts| {
+        let mut until = 0;
+        facts.history.iter().any(|event| match &event.what {
+            Observation::Outage { ms } => {
+                until = event.at_ms + ms;
+                false
+            }
+            Observation::Asked { op, .. } => op == "event.emit" && event.at_ms < until,
+            _ => false,
+        })
+    }),
 ];
 
 pub fn names() -> impl Iterator<Item = &'static str> {
@@ -261,6 +345,18 @@ fn during(
         let hit = within && test(what);
         within = edge(what).unwrap_or(within);
         hit
+    })
+}
+
+/// Whether two observations have the same name, with a crash between them.
+fn again_after_a_crash<'a>(
+    facts: &Facts<'a>,
+    name: impl Fn(&'a Observation) -> Option<&'a String>,
+) -> bool {
+    let (mut crashes, mut firsts) = (0, BTreeMap::new());
+    any(facts, |what| {
+        crashes += u32::from(is_crash(what));
+        name(what).is_some_and(|name| *firsts.entry(name).or_insert(crashes) < crashes)
     })
 }
 

@@ -56,6 +56,15 @@ pub struct Settings {
     /// Ended runs are pruned after this many hours. Without it they stay.
     #[serde(skip_serializing_if = "is_default")]
     pub keep_hours: Option<std::num::NonZeroU64>,
+    /// A fleet's core takes the sinks, and vouches for each activation.
+    #[serde(skip_serializing_if = "is_default")]
+    pub relays: bool,
+    /// Events go out to a bus, and start runs when they come back.
+    #[serde(skip_serializing_if = "is_default")]
+    pub shares_bus: bool,
+    /// Of a hundred messages to or from that core or bus, so many are lost, late or repeated.
+    #[serde(skip_serializing_if = "is_default")]
+    pub mishaps: u8,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -78,6 +87,10 @@ pub enum Action {
     Disable(String),
     Enable(String),
     Revoke(String),
+    /// The fleet's core stops vouching for the flow, which is then triggered, and only later revoked.
+    Withdraw(String),
+    /// The bus is down for so many milliseconds.
+    Outage(u64),
     Trigger(Trigger),
     Instantiate(Instantiate),
     /// Ends the first live instance.
@@ -173,7 +186,8 @@ impl Plan {
     /// Whether it may leave a flow that fires for ever, or one that cannot finish its runs.
     pub fn needs_winding_down(&self) -> bool {
         let halts = |step: &Step| {
-            matches!(step.action, Action::Disable(_) | Action::Revoke(_) | Action::Restore)
+            use Action::{Disable, Restore, Revoke, Withdraw};
+            matches!(step.action, Disable(_) | Revoke(_) | Withdraw(_) | Restore)
         };
         self.flows.iter().any(|flow| flow.on.is_some()) || self.steps.iter().any(halts)
     }

@@ -1,9 +1,11 @@
 use super::Checked;
 use super::facts::Facts;
-use super::standing::{emitted, standings};
+use super::standing::{Emitted, emitted, standings};
 
 pub const PROMISE: &str = "An acknowledged event starts exactly one run of each flow that takes it, \
                            however often it comes, and none of any other.";
+
+const KEPT_MS: i64 = 30 * 86_400_000;
 
 pub fn check(facts: &Facts) -> Checked {
     let Some((end, remains)) = facts.remains else { return Ok(()) };
@@ -20,8 +22,10 @@ pub fn check(facts: &Facts) -> Checked {
                 event.told.and_then(|told| standings.iter().find(|it| it.holds(event.asked, told)));
             let Some(standing) = standing else { continue };
             let takes = event.matches(&standing.trigger()["events"][0]);
-            require!(count == 1 || !takes, end, "the event {key} started no run of {flow}");
-            require!(count == 0 || takes, end, "{flow} ran for {key}, which it should not take");
+            let is_owed = takes && (!facts.shares_bus || is_timely(facts, event));
+            require!(count == 1 || !is_owed, end, "the event {key} started no run of {flow}");
+            let may_take = takes || event.spent.is_some_and(|at| !standing.holds(event.asked, at));
+            require!(count == 0 || may_take, end, "{flow} ran for {key}, which it should not take");
         }
     }
     for (at, told) in facts.asks_of("event.emit").flat_map(|ask| &ask.results) {
@@ -31,4 +35,10 @@ pub fn check(facts: &Facts) -> Checked {
         }
     }
     Ok(())
+}
+
+/// An event on a bus has a date, which must be neither before the flow's approval nor too old.
+fn is_timely(facts: &Facts, event: &Emitted) -> bool {
+    let age_ms = |told| facts.wall(told) - facts.wall(event.asked);
+    facts.is_clock_in_order() && event.told.is_some_and(|told| age_ms(told) <= KEPT_MS)
 }

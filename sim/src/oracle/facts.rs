@@ -28,6 +28,8 @@ pub struct Facts<'a> {
     /// Each setting of the wall clock, and how far that is ahead of true time.
     clock: Vec<(usize, i64)>,
     pub restored: Option<usize>,
+    pub relays: bool,
+    pub shares_bus: bool,
 }
 
 pub struct Ask<'a> {
@@ -80,6 +82,8 @@ impl<'a> Facts<'a> {
             faults,
             clock: Vec::new(),
             restored: None,
+            relays: false,
+            shares_bus: false,
         };
         history.iter().enumerate().for_each(|(at, event)| facts.learn(at, &event.what));
         facts.learn_verdicts();
@@ -122,6 +126,9 @@ impl<'a> Facts<'a> {
             Observation::Fault { fault, .. } => self.faults.push(*fault),
             Observation::Clock { wall_ms } => {
                 self.clock.push((at, wall_ms - self.history[at].at_ms.cast_signed()));
+            }
+            &Observation::Joined { relays, shares_bus } => {
+                (self.relays, self.shares_bus) = (relays, shares_bus);
             }
             Observation::Restored => self.restored = Some(at),
             _ => {}

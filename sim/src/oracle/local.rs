@@ -99,7 +99,8 @@ fn kv(facts: &Facts, at: usize, remains: &Remains) -> Checked {
 fn inbox(facts: &Facts, at: usize, remains: &Remains) -> Checked {
     let name = |run: &str, item: &Value| format!("the item {item} of {run}");
     let mut posted: BTreeMap<String, usize> = BTreeMap::new();
-    for run in &remains.runs {
+    // A relayed digest must not reach the inbox.
+    for run in remains.runs.iter().filter(|_| !facts.relays) {
         for call in run.calls.iter().filter(|it| it.op == "sink.digest" && it.state == "ok") {
             require!(
                 posted.insert(name(&run.run_id, &call.args["item"]), 0).is_none(),

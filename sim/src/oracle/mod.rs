@@ -13,6 +13,7 @@ macro_rules! require {
 mod activation;
 mod admission;
 mod budgets;
+mod bus;
 mod dry_runs;
 mod durability;
 mod events;
@@ -30,8 +31,10 @@ mod replay;
 mod restore;
 mod retention;
 mod schedules;
+mod sinks;
 pub(crate) mod standing;
 mod stops;
+mod vouching;
 mod waits;
 
 use serde::Serialize;
@@ -67,6 +70,9 @@ pub enum Invariant {
     DryRuns,
     Budgets,
     Instances,
+    Vouching,
+    Sinks,
+    Bus,
 }
 
 impl Invariant {
@@ -101,6 +107,9 @@ impl Invariant {
             Invariant::DryRuns => (dry_runs::PROMISE, dry_runs::check),
             Invariant::Budgets => (budgets::PROMISE, budgets::check),
             Invariant::Instances => (instances::PROMISE, instances::check),
+            Invariant::Vouching => (vouching::PROMISE, vouching::check),
+            Invariant::Sinks => (sinks::PROMISE, sinks::check),
+            Invariant::Bus => (bus::PROMISE, bus::check),
         }
     }
 }

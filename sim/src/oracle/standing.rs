@@ -8,6 +8,7 @@ use std::ops::Range;
 use serde_json::Value;
 
 use super::facts::{Ask, Facts, number};
+use crate::history::Observation;
 
 /// A stretch of a history in which nobody was steering a flow.
 pub struct Standing<'a> {
@@ -69,10 +70,14 @@ fn standings_of<'a>(facts: &'a Facts<'a>, flow: &str) -> Vec<Standing<'a>> {
 }
 
 /// An event, which arrived between the first time that it was offered and its first acknowledgement.
+/// With a shared bus, that is the acknowledgement to the bus.
 pub struct Emitted<'a> {
     pub params: &'a Value,
     pub asked: usize,
     pub told: Option<usize>,
+    /// From here on it can do nothing new. An event from a bus that nobody listens for leaves no
+    /// trace, so there it is the last acknowledgement.
+    pub spent: Option<usize>,
 }
 
 impl Emitted<'_> {
@@ -92,9 +97,19 @@ pub fn emitted<'a>(facts: &Facts<'a>) -> BTreeMap<&'a str, Emitted<'a>> {
     let mut all = BTreeMap::new();
     for ask in facts.asks_of("event.emit") {
         let key = ask.params["key"].as_str().unwrap_or_default();
-        let event =
-            all.entry(key).or_insert(Emitted { params: ask.params, asked: ask.at, told: None });
-        event.told = event.told.into_iter().chain(ask.told()).min();
+        let first = Emitted { params: ask.params, asked: ask.at, told: None, spent: None };
+        let event = all.entry(key).or_insert(first);
+        if !facts.shares_bus {
+            event.told = event.told.into_iter().chain(ask.told()).min();
+            event.spent = event.told;
+        }
+    }
+    for (at, what) in facts.events() {
+        if let Observation::Acknowledged { key } = what
+            && let Some(event) = all.get_mut(key.as_str())
+        {
+            (event.told, event.spent) = (event.told.or(Some(at)), Some(at));
+        }
     }
     all
 }

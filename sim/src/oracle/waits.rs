@@ -51,7 +51,7 @@ fn waits(facts: &Facts, at: usize, run: &Run, events: &BTreeMap<&str, Emitted>) 
         }
         require!(Some(key) != own, at, "{id} got its own trigger");
         require!(taken.insert(key), at, "{id} got {key} twice");
-        let is_old = event.told.is_some_and(|told| facts.wall(told) < run.admitted_at);
+        let is_old = event.spent.is_some_and(|spent| facts.wall(spent) < run.admitted_at);
         require!(!is_old || !facts.is_clock_in_order(), at, "{id} got {key}, from before its time");
     }
     Ok(())

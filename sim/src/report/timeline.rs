@@ -164,6 +164,22 @@ fn describe(what: &Observation) -> (Lane, String) {
         Observation::Billed { target, tokens } => {
             (Hosts, format!("bill {tokens} tokens for {target}"))
         }
+        Observation::Joined { relays, shares_bus } => {
+            (Parent, format!("relays to a core: {relays}; shares a bus: {shares_bus}"))
+        }
+        Observation::Questioned { question, trigger, .. } => {
+            (Parent, format!("question {question}: may {trigger} be activated?"))
+        }
+        Observation::Vouched { question, is_approved } => (
+            Hosts,
+            format!("say {} to question {question}", if *is_approved { "yes" } else { "no" }),
+        ),
+        Observation::Relayed(it) => (Parent, format!("relays {} as {}", it.call, it.bytes)),
+        Observation::Sunk { call, answer } => (Hosts, format!("take the sink {call} as {answer}")),
+        Observation::Published { key } => (Hosts, format!("the bus takes {key}")),
+        Observation::Delivered { key } => (Hosts, format!("the bus delivers {key}")),
+        Observation::Acknowledged { key } => (Parent, format!("acknowledges {key}")),
+        Observation::Outage { ms } => (Hosts, format!("the bus is down for {ms} ms")),
         Observation::BackedUp => (Disk, "is copied".into()),
         Observation::Restored => (Disk, "is replaced by its copy".into()),
         Observation::Pruned { run, .. } => (Operator, format!("finds {} pruned", run.run_id)),

@@ -1,15 +1,16 @@
 //! The host seam: one healthy origin, one that is down for good, and a folder.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use basal_core::calls::{self, Dispatch, FsOp, Reply};
 use basal_core::manifest::{Tool, ToolInfo, Toolbox};
-use basal_core::{Failure, Json};
+use basal_core::{ActivationId, Failure, Install, Json};
 use basal_runtime::seams::{Catalog, Committed, Event, Host, Later, Ticket};
 use serde_json::json;
 
 use super::operator::PLACES;
-use super::{LifeId, Strike, World, models, probe, with};
+use super::{LifeId, Strike, World, models, probe, relay, with};
 use crate::history::{self, Observation, Request, body_of, target_of};
 use crate::program::TOOLS;
 use crate::witness::Witness;
@@ -47,6 +48,7 @@ impl Host for SimHost {
         let (ticket, dispatch) = call.into_parts();
         match &dispatch.request {
             calls::Request::Model(Some(call)) => return models::send(self.0, ticket, call),
+            calls::Request::Sink(sink) => return relay::send(self.0, ticket, &dispatch, sink),
             calls::Request::Describe(tools) => {
                 let tools: Vec<_> = tools.iter().cloned().map(info).collect();
                 let reply = |_: &mut World| Reply::Done(Ok(Json::of(&tools)));
@@ -75,6 +77,10 @@ impl Host for SimHost {
                 world.observe(Observation::Abandoned { target });
             }
         });
+    }
+
+    fn vouch(&mut self, asked: ActivationId, install: Arc<Install>) {
+        relay::vouch(self.0, asked, &install.grants.manifest.id);
     }
 
     fn catalog(&mut self, module: &str) -> Catalog {

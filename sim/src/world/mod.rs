@@ -5,6 +5,7 @@
 //! no context, and madsim starts only `Send` tasks on a node, so neither could be handed one.
 
 mod archive;
+mod bus;
 mod clock;
 mod disk;
 mod files;
@@ -14,6 +15,7 @@ mod operator;
 mod parent;
 mod probe;
 mod programs;
+mod relay;
 mod scratch;
 mod steering;
 mod vfs;
@@ -57,6 +59,10 @@ pub fn execute(plan: &Plan) -> Execution {
             with(|world| {
                 world.step_wall(0);
                 world.archive.seen_at = world.wall();
+                let Settings { relays, shares_bus, .. } = world.settings;
+                if relays || shares_bus {
+                    world.observe(Observation::Joined { relays, shares_bus });
+                }
                 world.start_after(0);
             });
             if timeout(MAX_TIME, operator::perform(plan)).await.is_err() {
@@ -112,6 +118,8 @@ struct World {
     files: Files,
     full_until: u64,
     hosts: hosts::Hosts,
+    relay: relay::Relay,
+    bus: bus::Bus,
     requests: u64,
     rules: Rules,
     archive: archive::Archive,
@@ -152,6 +160,8 @@ impl World {
             files: Files::default(),
             full_until: 0,
             hosts: hosts::Hosts::default(),
+            relay: relay::Relay::default(),
+            bus: bus::Bus::default(),
             requests: 0,
             rules: Rules::default(),
             archive: archive::Archive::default(),
@@ -242,6 +252,19 @@ impl World {
     /// A delay of up to `most` milliseconds.
     fn lag(&mut self, most: u64) -> u64 {
         self.random.u64(0..=most)
+    }
+
+    /// What becomes of a message to or from the fleet's core or the bus: a fault that was injected,
+    /// or else perhaps a mishap.
+    fn mishap(&mut self, life: LifeId, point: Point) -> Result<Strike, Dead> {
+        const MISHAPS: [Fault; 4] =
+            [Fault::RequestLost, Fault::ReplyLost, Fault::LateReply, Fault::RepeatedReply];
+        let strike = self.reach(life, point)?;
+        if strike.is_some() || self.healed || self.random.u8(..100) >= self.settings.mishaps {
+            return Ok(strike);
+        }
+        let fault = MISHAPS[self.random.usize(..MISHAPS.len())];
+        Ok(self.random.choice(fault.durations()).map(|ms| (fault, *ms)))
     }
 
     /// Does `work` outside the parent, after a delay.

@@ -8,7 +8,7 @@ use basal_runtime::ops::Caller;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{LifeId, archive, delay, probe, programs, spawn_on, steering, with};
+use super::{LifeId, archive, bus, delay, probe, programs, spawn_on, steering, with};
 use crate::flow::Places;
 use crate::history::{Observation, Refusal, Run};
 use crate::plan::{Action, Trigger};
@@ -27,6 +27,8 @@ const HEALS_IN_ROUND: u32 = 2;
 const PASSING: [&str; 3] = [Handle::STOPPED, "storage_failed", "worker_unavailable"];
 const DAY_MS: u64 = 86_400_000;
 const LAST_RETRY_MS: u64 = 5_000;
+/// How long a withdrawal takes to reach a parent that has not asked.
+const WITHDRAWAL_MS: u64 = 5_000;
 
 pub(super) const MAX_RUNS: u32 = 100_000;
 
@@ -41,6 +43,8 @@ pub async fn perform(plan: &Plan) -> Option<()> {
             Action::Disable(id) => drop(steering::switch("flow.disable", id).await),
             Action::Enable(id) => drop(steering::switch("flow.enable", id).await),
             Action::Revoke(id) => drop(steering::switch("flow.revoke", id).await),
+            Action::Withdraw(id) => drop(withdraw(id, number).await),
+            &Action::Outage(ms) => with(|world| world.cut_bus(ms)),
             Action::Emit(number) => start("event.emit", event(*number)),
             Action::Answer => beside(steering::answer),
             &Action::Cancel(index) => beside(move || steering::cancel(index)),
@@ -76,6 +80,10 @@ pub async fn perform(plan: &Plan) -> Option<()> {
             Action::Inject(injection) => with(|world| world.inject(*injection)),
         }
     }
+    if plan.settings.shares_bus {
+        // So that most of what is on the bus still meets the flows' triggers.
+        delay(3 * bus::ACK_WAIT_MS).await;
+    }
     if plan.needs_winding_down() {
         steering::wind_down(plan).await;
     }
@@ -86,7 +94,7 @@ pub async fn perform(plan: &Plan) -> Option<()> {
 
 /// A dry run costs about as much as a short plan, so one seed in eight has them.
 fn install_params(plan: &Plan, flow: &crate::flow::Flow) -> Value {
-    let mut params = flow.install_params(PLACES);
+    let mut params = bus::placed(flow.install_params(PLACES));
     if !plan.settings.seed.is_multiple_of(8) {
         params["skip_dry_run"] = true.into();
     }
@@ -127,6 +135,19 @@ async fn trigger(Trigger { flow, key, follow, repeat }: Trigger, step: usize) ->
         run = ask("run.wait", json!({ "run_id": run["run_id"] })).await?;
     }
     Some(())
+}
+
+/// The history has the revocation as asked from the withdrawal on, since from then on any answer of
+/// the core's may bring it about.
+async fn withdraw(flow: &str, step: usize) -> Option<Value> {
+    let revocation = Request::new("flow.revoke", json!({ "flow_id": flow }));
+    with(|world| world.relay.withdrawn.insert(flow.to_owned()));
+    let what = Trigger { flow: flow.to_owned(), ..Trigger::default() };
+    beside(move || trigger(what, step));
+    delay(WITHDRAWAL_MS).await;
+    let revoked = revocation.ask().await;
+    with(|world| world.relay.withdrawn.remove(flow));
+    revoked
 }
 
 /// Says whether there was any unknown outcome.

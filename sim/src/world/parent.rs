@@ -10,7 +10,7 @@ use super::disk::SimDisk;
 use super::hosts::{SimHost, Tries};
 use super::steering::Backup;
 use super::workers::{SimProcesses, Workers};
-use super::{Dead, World, spawn_on, with};
+use super::{Dead, World, bus, spawn_on, with};
 use crate::history::{Observation, Stop};
 
 /// How long whoever starts basal waits after it has exited by itself.
@@ -62,6 +62,9 @@ impl World {
             keep_runs_ms,
             rules: self.rules_by_agent(),
             models: self.routes(),
+            relays: self.settings.relays,
+            shares_bus: self.settings.shares_bus,
+            node: self.settings.shares_bus.then(|| bus::NODE.to_owned()),
             ..mode.into()
         };
         let clock = SimClock::new(id, self);
@@ -98,8 +101,14 @@ impl World {
     }
 
     fn ready(&mut self, life: LifeId) {
+        let shares_bus = self.settings.shares_bus;
         let Ok(life) = self.living(life) else { return };
         life.is_ready = true;
+        if shares_bus {
+            let (id, inward, outward) = (life.id, life.handle.clone(), life.handle.clone());
+            spawn_on(&life.node, move || bus::consume(id, inward));
+            spawn_on(&life.node, move || bus::publish(id, outward));
+        }
         self.observe(Observation::Ready);
         self.changed.notify_waiters();
     }

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::io;
 
 use basal_core::journal::{Entry, Phase, Record};
-use basal_core::{CallId, RunId};
+use basal_core::{CallId, RunId, RunNumber};
 use basal_store::{Disk, Store, StoreError};
 use rusqlite::Connection;
 use serde_json::{Value, json};
@@ -71,6 +71,14 @@ fn journal(call: CallId, power_cut: bool) -> Option<Vec<Entry>> {
     read(power_cut, |store| match store.run(call.run)? {
         Some(_) => store.journal(call.run.number),
         None => Ok(Vec::new()),
+    })
+}
+
+/// The trigger of a run, as a kill would leave it.
+pub fn trigger(run: RunNumber) -> Option<Value> {
+    read(false, |store| store.journal(run))?.into_iter().find_map(|entry| match entry.record {
+        Record::Admitted { trigger, .. } => Some(json!(trigger)),
+        _ => None,
     })
 }
 

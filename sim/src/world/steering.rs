@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::files::Files;
 use super::operator::{MAX_RUNS, PLACES, ask, deploy, list};
-use super::{World, with};
+use super::{World, bus, with};
 use crate::Plan;
 use crate::flow::Flow;
 use crate::history::{Observation, Stop};
@@ -93,8 +93,9 @@ pub async fn wind_down(plan: &Plan) {
     let ids: BTreeSet<&str> = plan.flows.iter().map(|flow| flow.id.as_str()).collect();
     for id in ids {
         let last = Flow { version: LAST_VERSION, ..Flow::new(id, Vec::new()) };
+        let params = bus::placed(last.install_params(PLACES));
         // A worker's fault can make the check of a script fail.
-        while deploy(Some(last.install_params(PLACES))).await.is_none() && !with(|it| it.halted) {}
+        while deploy(Some(params.clone())).await.is_none() && !with(|it| it.halted) {}
         switch("flow.enable", id).await;
     }
 }

@@ -44,6 +44,7 @@ macro_rules! last {
 // After the macros, which it uses.
 mod budgets;
 mod daemon;
+mod fleet;
 mod instances;
 mod programs;
 
@@ -192,9 +193,16 @@ const LIES: &[Lie] = {
 
 #[test]
 fn every_invariant_objects_to_each_history_that_breaks_it() {
-    let all =
-        [LIES, daemon::LIES, daemon::RESTORE_LIES, programs::LIES, budgets::LIES, instances::LIES]
-            .concat();
+    let all = [
+        LIES,
+        daemon::LIES,
+        daemon::RESTORE_LIES,
+        programs::LIES,
+        budgets::LIES,
+        instances::LIES,
+        fleet::LIES,
+    ]
+    .concat();
     for invariant in Invariant::VARIANTS {
         assert!(all.iter().any(|lie| lie.0 == *invariant), "{invariant} has no known-bad history");
     }

@@ -110,7 +110,7 @@ fn a_question_that_is_over_leaves_no_alarm() {
     let endings: [fn(&mut Rig, RunId, ActivationId); 4] = [
         |rig, _, asked| answer(rig, asked, true),
         |rig, _, asked| answer(rig, asked, false),
-        |rig, run, _| _ = rig.input(|core, now| core.cancel(now, run.number)),
+        |rig, run, _| rig.input(|core, now| core.cancel(now, run.number)),
         |rig, _, _| rig.input(|core, now| core.drain(now)),
     ];
     for (index, end) in endings.into_iter().enumerate() {

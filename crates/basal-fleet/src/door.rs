@@ -18,7 +18,7 @@ use subc_protocol::{ErrorBody, ModuleHelloAckBody};
 use tokio::sync::oneshot;
 
 use crate::manifest::BUSY;
-use crate::provider::Provider;
+use crate::provider::{GivenUp, Provider};
 use crate::stamp::Stamp;
 use crate::{Fleet, management};
 
@@ -65,13 +65,27 @@ impl Shared {
 
 pub struct Door(pub Arc<Shared>);
 
+impl Door {
+    /// The client fires one token for both reasons, and says a moment later if the route is gone.
+    async fn given_up(&self, request: &RequestCtx) -> GivenUp {
+        request.cancelled().await;
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        let is_there = self.0.stamps().contains_key(&request.route_handle());
+        if is_there && !request.module_handle().is_closed() {
+            GivenUp::Cancelled
+        } else {
+            GivenUp::Gone
+        }
+    }
+}
+
 #[async_trait]
 impl ModuleHandler for Door {
     async fn handle(&self, request: RequestCtx, body: Vec<u8>) -> HandlerOutcome {
         let stamp = self.0.stamps().get(&request.route_handle()).cloned();
         let answer = match (self.0.inside.get(), stamp) {
             (Some(inside), Some(stamp)) if stamp.is_tool_route => {
-                inside.provider.answer(&stamp, &body, request.cancelled()).await
+                inside.provider.answer(&stamp, &body, self.given_up(&request)).await
             }
             (Some(inside), Some(stamp)) => {
                 management::answer(inside, &stamp, &body).await.map_err(refusal)

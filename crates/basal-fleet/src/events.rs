@@ -1,14 +1,15 @@
 //! The fleet's events. The bus carries only a notice: each flow that wants the event fetches its body
 //! from the publisher under its own scope, and the body must have the notice's digest.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use async_nats::jetstream::Message;
 use async_nats::{Auth, AuthError, ConnectOptions};
 use basal_core::event::{Event, OWN_MODULE};
-use basal_core::{Failure, Install, Json, pin};
+use basal_core::{Failure, FlowNumber, Install, Json, pin};
 use basal_runtime::bus::{Arrival, Intake};
 use base64::prelude::*;
 use cortexkit_bus_naming::AccountNames;
@@ -17,15 +18,18 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::door::Inside;
-use crate::jetstream::{commit, failed, history, pump, skip};
+use crate::jetstream::{commit, failed, published_at, pump, skip};
 use crate::peers::{Miss, ToolCall, Way, unwrap};
 use crate::{Fleet, decode, keep_up};
 
 const BUS: &str = "ckbus";
 const FETCH: &str = "events_get";
 const FETCHES_AT_ONCE: usize = 16;
-/// About a minute of deliveries, after which a flow that has no scope or is refused holds up no other.
-const MAX_DELIVERIES_REFUSED: i64 = 12;
+/// After this, a flow that has no scope or is refused holds up no other.
+const LONGEST_REFUSAL: Duration = Duration::from_secs(60);
+
+/// Since when each flow's fetches have all been refused.
+type Refusals = RefCell<BTreeMap<FlowNumber, Instant>>;
 
 /// ckbus keeps the private key.
 #[derive(Clone, Deserialize)]
@@ -46,7 +50,7 @@ struct Token {
 }
 
 pub async fn listen(inside: Arc<Inside>) {
-    let mut last = None;
+    let (mut last, refusals) = (None, Refusals::default());
     keep_up("events", &inside.handle, async || {
         let credential = log_in(&inside.fleet, last.clone()).await?;
         last = Some(credential.clone());
@@ -59,7 +63,7 @@ pub async fn listen(inside: Arc<Inside>) {
         let consumer = context.get_consumer_from_stream(durable, &names.streams().event).await;
         let consumer = consumer.map_err(failed("bind to basal's consumer"))?;
         inside.handle.channels.delivered("events");
-        let reading = pump(consumer, async |messages| take(&inside, messages).await);
+        let reading = pump(consumer, async |messages| take(&inside, &refusals, messages).await);
         let renew_in = life.mul_f64(0.9).max(Duration::from_secs(1));
         tokio::time::timeout(renew_in, reading).await.unwrap_or(Ok(()))
     })
@@ -109,16 +113,15 @@ async fn sign(fleet: Arc<Fleet>, credential: Credential, nonce: Vec<u8>) -> Resu
 struct Notice {
     arrival: Arrival,
     digest: String,
-    deliveries: i64,
 }
 
 fn notice(message: &Message) -> Result<Notice, Failure> {
-    let (published_at, deliveries) = history(message)?;
+    let published_at = published_at(message)?;
     let headers = message.headers.iter().flat_map(|headers| headers.iter());
     let headers =
         headers.filter_map(|(name, values)| Some((name.to_string(), values.first()?.to_string())));
     let (event, digest) = read(&message.subject, headers.collect())?;
-    Ok(Notice { arrival: Arrival { event, published_at }, digest, deliveries })
+    Ok(Notice { arrival: Arrival { event, published_at }, digest })
 }
 
 /// The subject is `ck.ACCOUNT.event.MODULE.NAME.vN`, and a name may have dots.
@@ -143,7 +146,11 @@ fn read(subject: &str, mut headers: BTreeMap<String, String>) -> Result<(Event, 
     event.check().and(digest.ok_or_else(|| malformed("digest"))).map(|digest| (event, digest))
 }
 
-async fn take(inside: &Inside, messages: &[Message]) -> Result<Vec<Intake>, Failure> {
+async fn take(
+    inside: &Inside,
+    refusals: &Refusals,
+    messages: &[Message],
+) -> Result<Vec<Intake>, Failure> {
     let notices: Vec<_> = messages.iter().map(notice).collect();
     let arrivals = notices.iter().flatten().map(|notice| notice.arrival.clone()).collect();
     let mut listeners = inside.handle.listeners(arrivals).await?.into_iter();
@@ -151,7 +158,7 @@ async fn take(inside: &Inside, messages: &[Message]) -> Result<Vec<Intake>, Fail
         let notice = notice.map(|notice| (notice, listeners.next().unwrap_or_default()));
         async move {
             let (notice, flows) = notice.map_err(|why| skip(message, &why))?;
-            fill(&inside.fleet, notice, flows).await.map_err(|miss| match miss {
+            fill(&inside.fleet, refusals, notice, flows).await.map_err(|miss| match miss {
                 Miss::Refused(why) => skip(message, &why),
                 Miss::NeverSent(why) | Miss::Unknown(why) => {
                     inside.handle.channels.failed("event bodies", &why);
@@ -165,16 +172,24 @@ async fn take(inside: &Inside, messages: &[Message]) -> Result<Vec<Intake>, Fail
 }
 
 /// The event with its body, for those of these flows that may read it.
-async fn fill(fleet: &Fleet, notice: Notice, flows: Vec<Arc<Install>>) -> Result<Arrival, Miss> {
-    let Notice { mut arrival, digest, deliveries } = notice;
+async fn fill(
+    fleet: &Fleet,
+    refusals: &Refusals,
+    notice: Notice,
+    flows: Vec<Arc<Install>>,
+) -> Result<Arrival, Miss> {
+    let Notice { mut arrival, digest } = notice;
     let mut readers = BTreeSet::new();
     for install in flows {
-        let fetched = match fetch(fleet, &install, &arrival.event).await {
+        let fetched = fetch(fleet, &install, &arrival.event).await;
+        let since = refusals.borrow_mut().remove(&install.flow).unwrap_or_else(Instant::now);
+        let fetched = match fetched {
             Err(Miss::Refused(it)) if it.code == "event_not_visible" => continue,
-            Err(Miss::Refused(it)) if deliveries < MAX_DELIVERIES_REFUSED => {
-                Err(Miss::NeverSent(it))
-            }
             Err(Miss::Refused(why)) => {
+                refusals.borrow_mut().insert(install.flow, since);
+                if since.elapsed() < LONGEST_REFUSAL {
+                    return Err(Miss::NeverSent(why));
+                }
                 tracing::warn!("{} has missed an event: {why}", install.grants.manifest.id);
                 continue;
             }
@@ -194,6 +209,12 @@ struct Fetched {
 }
 
 async fn fetch(fleet: &Fleet, install: &Install, event: &Event) -> Result<Fetched, Miss> {
+    if !fleet.peers.is_up(&event.module).await {
+        return Err(Miss::NeverSent(Failure::new(
+            "net_failed",
+            format!("{} is down", event.module),
+        )));
+    }
     let found = fleet.find(&event.module, FETCH).await.map_err(Miss::NeverSent)?;
     let lacking = || Failure::new("not_found", format!("{} has no `{FETCH}`", event.module));
     let is_tool = found.ok_or_else(|| Miss::Refused(lacking()))?.is_tool;

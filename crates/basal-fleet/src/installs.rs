@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use basal_core::{Failure, Install, InstallNumber, InstallState, Json, duration};
+use basal_runtime::Handle;
 use basal_runtime::ops::cards::CardView;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -73,10 +74,14 @@ impl Status {
 
 impl Fleet {
     /// Whether a version is approved, if core can tell.
-    pub async fn vouch(&self, install: &Install) -> Option<bool> {
+    pub async fn vouch(&self, handle: &Handle, install: &Install) -> Option<bool> {
         match self.standing(install).await {
             Ok(Standing::Active) => Some(true),
-            Ok(Standing::Withdrawn) => Some(false),
+            // It may have been replaced, by a version whose hint has yet to come.
+            Ok(Standing::Withdrawn) => {
+                let id = install.grants.manifest.id.clone();
+                catch_up(self, handle, id).await.ok().map(|()| false)
+            }
             _ => None,
         }
     }
@@ -190,7 +195,7 @@ pub async fn request(
     }
     let card = Card { card, flow_install: About { about, dry_run_summary: dry_run } };
     inside.fleet.peers.manage(Way::to(CORE), "flow.install_request", &card).await?;
-    Ok(match conclude(inside, install).await? {
+    Ok(match conclude(&inside.fleet, &inside.handle, install).await? {
         Standing::Active => InstallState::Approved,
         Standing::Withdrawn => InstallState::Rejected,
         Standing::Undecided | Standing::Unheard => InstallState::Pending,
@@ -198,22 +203,26 @@ pub async fn request(
 }
 
 /// Makes the store agree with core about one version.
-async fn conclude(inside: &Inside, install: Arc<Install>) -> Result<Standing, Failure> {
-    let standing = inside.fleet.standing(&install).await?;
+async fn conclude(
+    fleet: &Fleet,
+    handle: &Handle,
+    install: Arc<Install>,
+) -> Result<Standing, Failure> {
+    let standing = fleet.standing(&install).await?;
     if let Standing::Active | Standing::Withdrawn = standing {
-        inside.handle.link(move |link| link.decide(&install, standing == Standing::Active)).await?;
+        handle.link(move |link| link.decide(&install, standing == Standing::Active)).await?;
     }
     Ok(standing)
 }
 
 /// A hint says only which flow to ask about. Its new version goes first, so that the old one is
 /// replaced and not revoked.
-pub async fn catch_up(inside: &Inside, flow_id: String) -> Result<(), Failure> {
-    let versions = inside.handle.link(move |link| {
+pub async fn catch_up(fleet: &Fleet, handle: &Handle, flow_id: String) -> Result<(), Failure> {
+    let versions = handle.link(move |link| {
         Ok(link.flow(&flow_id).map(|flow| [flow.pending.clone(), flow.approved.clone()]))
     });
     for install in versions.await?.into_iter().flatten().flatten() {
-        conclude(inside, install).await?;
+        conclude(fleet, handle, install).await?;
     }
     Ok(())
 }
@@ -228,7 +237,9 @@ pub async fn keep_in_step(inside: Arc<Inside>) {
         let (is_waiting, mut outcome) = (!pending.is_empty(), Ok(()));
         for (install, owner) in pending {
             let (id, card_id) = (install.grants.manifest.id.clone(), install.card_id.clone());
-            if conclude(&inside, install).await? == Standing::Unheard && owner.is_none() {
+            if conclude(&inside.fleet, &inside.handle, install).await? == Standing::Unheard
+                && owner.is_none()
+            {
                 outcome = request(&inside, id, card_id, operator()).await.and(outcome);
             }
         }

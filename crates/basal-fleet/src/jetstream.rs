@@ -10,6 +10,8 @@ use basal_runtime::bus::{Arrival, Intake};
 use futures_util::StreamExt;
 
 const MAX_BATCH: usize = 256;
+/// Well under what a broker holds for one client before it drops it as slow.
+const MAX_BATCH_BYTES: usize = 16 << 20;
 /// A server that dies takes the open pull with it, and only silence says so.
 const HEARTBEAT: Duration = Duration::from_secs(2);
 const DEFER: Duration = Duration::from_secs(5);
@@ -24,6 +26,7 @@ pub async fn pump(
     mut take: impl AsyncFnMut(&[Message]) -> Result<Vec<Intake>, Failure>,
 ) -> Result<(), Failure> {
     let pull = consumer.stream().max_messages_per_batch(MAX_BATCH).heartbeat(HEARTBEAT);
+    let pull = pull.max_bytes_per_batch(MAX_BATCH_BYTES);
     let messages = pull.expires(Duration::from_secs(30)).messages().await;
     let mut batches = messages.map_err(failed("pull events"))?.ready_chunks(MAX_BATCH);
     while let Some(batch) = batches.next().await {
@@ -53,10 +56,10 @@ pub async fn commit(
     Ok(verdicts.into_iter().filter_map(|verdict| verdict.or_else(|| taken.next())).collect())
 }
 
-/// When the broker took it, and how often it has been delivered.
-pub fn history(message: &Message) -> Result<(i64, i64), Failure> {
-    let info = message.info().map_err(failed("read a message's sequence"))?;
-    Ok(((info.published.unix_timestamp_nanos() / 1_000_000) as i64, info.delivered))
+/// When the broker took it.
+pub fn published_at(message: &Message) -> Result<i64, Failure> {
+    let info = message.info().map_err(failed("read a message's time"))?;
+    Ok((info.published.unix_timestamp_nanos() / 1_000_000) as i64)
 }
 
 /// No later delivery would be any better.

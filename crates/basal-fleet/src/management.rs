@@ -58,7 +58,12 @@ pub async fn answer(inside: &Inside, stamp: &Stamp, body: &[u8]) -> Result<Json,
         struct Hint {
             flow_id: String,
         }
-        installs::catch_up(inside, params.read::<Hint>().map_err(invalid)?.flow_id).await?;
+        installs::catch_up(
+            &inside.fleet,
+            &inside.handle,
+            params.read::<Hint>().map_err(invalid)?.flow_id,
+        )
+        .await?;
         Json::of(&json!({}))
     } else {
         let result = inside.handle.op(caller, None, &method, params).await?;

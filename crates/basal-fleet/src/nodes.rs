@@ -13,7 +13,7 @@ use basal_runtime::bus::{Arrival, Intake, Outgoing};
 use basal_runtime::ops::events::EmitParams;
 use url::Url;
 
-use crate::jetstream::{commit, failed, history, pump, skip};
+use crate::jetstream::{commit, failed, published_at, pump, skip};
 use crate::keep_up;
 
 const STREAM: &str = "BASAL_EVENTS";
@@ -117,6 +117,6 @@ async fn take(handle: &Handle, messages: &[Message]) -> Result<Vec<Intake>, Fail
 
 fn arrival(message: &Message) -> Result<Arrival, Failure> {
     let params = serde_json::from_slice::<EmitParams>(&message.payload);
-    let (event, published_at) = params.map_err(failed("read an event"))?.into_event()?;
-    Ok(Arrival { event, published_at: published_at.unwrap_or(history(message)?.0) })
+    let (event, given) = params.map_err(failed("read an event"))?.into_event()?;
+    Ok(Arrival { event, published_at: given.unwrap_or(published_at(message)?) })
 }

@@ -13,6 +13,7 @@ use subc_client_rs::{
     CallError, CallOptions, CatalogEntry, CloseRouteOptions, ConsumerOptions, RouteHandle,
     ScopeSelector, SubcConsumer, is_retryable_route_open_code,
 };
+use subc_protocol::error_codes::{MODULE_RELOADING, STALE_ROUTE_EPOCH, UNKNOWN_CHANNEL};
 use subc_protocol::{BindIdentity, ErrorBody, RouteTarget};
 use tokio::time::Instant;
 
@@ -82,7 +83,7 @@ pub struct ToolCall<'a> {
 }
 
 pub struct Peers {
-    consumer: SubcConsumer,
+    consumer: Arc<SubcConsumer>,
     /// A module that is restarting keeps its last entry.
     catalog: Mutex<BTreeMap<String, (Instant, Arc<CatalogEntry>)>>,
 }
@@ -91,7 +92,7 @@ impl Peers {
     pub async fn connect(connection_file: &Path) -> Result<Peers, Failure> {
         let consumer = SubcConsumer::connect(connection_file, ConsumerOptions::default()).await;
         let failed = |error| Failure::new("io_error", format!("cannot reach the daemon: {error}"));
-        Ok(Peers { consumer: consumer.map_err(failed)?, catalog: Mutex::default() })
+        Ok(Peers { consumer: consumer.map_err(failed)?.into(), catalog: Mutex::default() })
     }
 
     pub async fn entry(&self, module: &str) -> Result<Arc<CatalogEntry>, Failure> {
@@ -103,6 +104,13 @@ impl Peers {
         }
         let absent = || Failure::new("unknown_module", format!("the fleet has no module {module}"));
         catalog().get(module).map(|(_, entry)| entry.clone()).ok_or_else(absent)
+    }
+
+    /// Whether the daemon lists it as ready. A route to one that is not would take long to fail.
+    pub async fn is_up(&self, module: &str) -> bool {
+        let is_ready = self.entry(module).await.is_ok_and(|entry| entry.ready);
+        let catalog = self.catalog.lock().expect("no holder panics");
+        is_ready && catalog.get(module).is_some_and(|(at, _)| at.elapsed() <= 2 * CATALOG_LIFE)
     }
 
     /// Core refuses fields and ops that it does not know.
@@ -142,12 +150,12 @@ impl Peers {
         self.send(target, way, Json::of(&call)).await
     }
 
-    /// Closes a management route whose session will not be used again.
-    pub async fn hang_up(&self, way: Way<'_>) {
+    /// Opens a management route for a session that will not be used again.
+    pub async fn lease(&self, way: Way<'_>) -> Result<Lease, Miss> {
         let target = RouteTarget::ManagementSurface { module_id: way.module.to_owned() };
-        if let Ok(route) = self.open(target, way).await {
-            let _ = self.consumer.close_handle(&route, CloseRouteOptions::default()).await;
-        }
+        let route = self.open(target, way).await;
+        let route = route.map_err(|error| Miss::NeverSent(failure(way.module, &error)))?;
+        Ok(Lease(self.consumer.clone(), route))
     }
 
     /// Opening and sending are apart, so that a failure to open proves that nothing was sent.
@@ -159,6 +167,10 @@ impl Peers {
         let route = route.map_err(|error| Miss::NeverSent(failure(way.module, &error)))?;
         let options = CallOptions { timeout: way.timeout, ..CallOptions::default() };
         let bytes = self.consumer.request(&route, body.text().into(), options).await;
+        if matches!(&bytes, Err(CallError::Module(error)) if is_turned_back(error)) {
+            // The client would give out the dead route again.
+            drop(Lease(self.consumer.clone(), route));
+        }
         let bytes = bytes.map_err(|error| judge(way.module, error))?;
         let parsed = str::from_utf8(&bytes).ok().and_then(|text| Json::parse(text).ok());
         parsed.ok_or_else(|| Miss::Unknown(Failure::new("reply_unreadable", UNREADABLE)))
@@ -171,6 +183,19 @@ impl Peers {
             Some(scope) => self.consumer.open_route_scoped(target, identity, scope, options).await,
             None => self.consumer.open_route(target, identity, options).await,
         }
+    }
+}
+
+/// Dropping it closes the route, which the client would otherwise keep for ever.
+pub struct Lease(Arc<SubcConsumer>, RouteHandle);
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let (consumer, route) = (self.0.clone(), self.1);
+        // Other calls on it get all the time that they may have.
+        let drain_timeout = Duration::from_secs(600);
+        let options = CloseRouteOptions { drain: true, drain_timeout, ..Default::default() };
+        tokio::spawn(async move { consumer.close_handle(&route, options).await });
     }
 }
 
@@ -197,6 +222,9 @@ struct Refusal {
 
 fn judge(module: &str, error: CallError) -> Miss {
     match error {
+        CallError::Module(body) if is_turned_back(&body) => {
+            Miss::NeverSent(Failure::new(&body.code, body.message))
+        }
         CallError::Module(body) => refused(body),
         CallError::StaleRouteHandle(_) => Miss::NeverSent(failure(module, &error)),
         CallError::NotSent(_) if error.never_forwarded() == Some(true) => {
@@ -209,9 +237,15 @@ fn judge(module: &str, error: CallError) -> Miss {
     }
 }
 
+/// The daemon's own answers to a frame that it has not passed on.
+fn is_turned_back(error: &ErrorBody) -> bool {
+    [UNKNOWN_CHANNEL, STALE_ROUTE_EPOCH, MODULE_RELOADING].contains(&&*error.code)
+}
+
 /// A panic, a reply that was too large, or the daemon's own word can each follow the work.
 fn refused(ErrorBody { code, message, detail, .. }: ErrorBody) -> Miss {
-    let proves_nothing = ["internal", "frame_too_large", "sink_store_failed"].contains(&&*code)
+    let proves_nothing = ["internal", "frame_too_large", "backend_error", "sink_store_failed"]
+        .contains(&&*code)
         || is_retryable_route_open_code(&code);
     let data = detail.filter(|it| it.is_object()).map(|it| Json::of(&it));
     let failure = Failure { code, message, data };
@@ -233,7 +267,9 @@ mod tests {
         let stale = CallError::StaleRouteHandle(RouteHandle::detached(1, 1));
         assert!(matches!(judge("m", stale), Miss::NeverSent(_)));
         assert!(matches!(judge("m", module("no_such_row")), Miss::Refused(_)));
+        assert!(matches!(judge("m", module("module_reloading")), Miss::NeverSent(_)));
         for error in [
+            module("backend_error"),
             module("internal"),
             module("frame_too_large"),
             module("module_timeout"),

@@ -128,7 +128,7 @@ impl Fleet {
         };
         let answer = self.send(by, how, json!({"method": method, "params": params})).await?;
         let (code, message) = (&answer["error"]["code"], &answer["error"]["message"]);
-        let is_cut = ["internal", "module_reloading", "unknown_channel"].contains(&text(code));
+        let is_cut = ["internal", "module_reloading"].contains(&text(code));
         ensure!(!is_cut, "{message}");
         Ok(if code.is_null() { answer["ok"]["result"].clone() } else { code.clone() })
     }

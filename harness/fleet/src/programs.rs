@@ -11,7 +11,12 @@ use crate::{list, same, until};
 pub async fn run(basal: &Path) -> Result<Value> {
     let fleet = Fleet::start(basal).await?;
     let checks = async {
-        let done = [plain(&fleet).await?, withdrawn(&fleet).await?, held(&fleet).await?];
+        let done = [
+            plain(&fleet).await?,
+            withdrawn(&fleet).await?,
+            orphaned(&fleet).await?,
+            held(&fleet).await?,
+        ];
         until("every scope to be closed", async || {
             let [opened, closed] = ["open", "close"]
                 .map(|it| fleet.world.seen(&format!("codemode.run_scope.{it}"), |_| true));
@@ -90,6 +95,21 @@ async fn withdrawn(fleet: &Fleet) -> Result<()> {
         &json!([ended["answer"], ended["result"]["structuredContent"]["value"]]),
         json!(["completed", 14]),
     )
+}
+
+/// The caller dies, and comes back with the same request.
+async fn orphaned(fleet: &Fleet) -> Result<()> {
+    let code = "await tools.shop_order({ cart: 'orphan' }); await sleep(2000); return 3;";
+    let orders = || fleet.world.seen("order", |it| it["cart"] == "orphan").len();
+    let send = || call(fleet, "broca", Some(AGENT_SCOPE), program(code, None));
+    let restart = async {
+        until("the order", async || Ok((orders() > 0).then_some(()))).await?;
+        anyhow::Ok(fleet.world.consumer.supervisor_restart("broca", Some(0)).await?)
+    };
+    let (lost, restarted) = tokio::join!(send(), restart);
+    anyhow::ensure!(lost.is_err() && restarted.is_ok(), "the caller lived: {lost:?}");
+    tokio::time::sleep(std::time::Duration::from_secs(3)).await;
+    same(&json!([send().await?["structuredContent"]["value"], orders()]), json!([3, 1]))
 }
 
 async fn held(fleet: &Fleet) -> Result<()> {

@@ -154,6 +154,10 @@ pub async fn call(consumer: &SubcConsumer, what: &Value) -> Result<Value> {
     };
     match tokio::join!(reply, cancelling).0 {
         Ok(bytes) => Ok(json!({"ok": serde_json::from_slice::<Value>(&bytes)?})),
+        Err(CallError::Module(error)) if error.code == "unknown_channel" => {
+            consumer.close_handle(&route, Default::default()).await?;
+            anyhow::bail!("the route is dead")
+        }
         Err(CallError::Module(error)) => Ok(json!({ "error": error })),
         Err(error) => Err(error.into()),
     }

@@ -24,6 +24,8 @@ pub async fn run(basal: &Path) -> Result<Value> {
             failing(fleet).await?,
             events(fleet).await?,
             drain(fleet).await?,
+            draining_target(fleet).await?,
+            upgrade(fleet).await?,
         ];
         Ok(json!({"styles": done.len()}))
     };
@@ -240,4 +242,29 @@ async fn drain(fleet: &Fleet) -> Result<()> {
     until("a new process", async || Ok((fleet.world.basal_pid()? != before).then_some(()))).await?;
     let ended = fleet.op(As::Operator, "run.wait", json!({"run_id": text(&run["run_id"])})).await?;
     same(&json!([ended["result"], orders()]), json!([{"ordered": true}, 1]))
+}
+
+/// The daemon passes nothing on to a module that drains, so such a call waits for its return.
+async fn draining_target(fleet: &Fleet) -> Result<()> {
+    let script = "const order = (cart, takes_ms) => ops.call('shop', 'order', { cart, takes_ms });
+                  await Promise.all([order('before', 3000), sleep(2000).then(() => order('during', 0))]);";
+    fleet.deploy("patient", json!({"ops": [{"module": "shop", "op": "order"}]}), script).await?;
+    let orders = |cart| fleet.world.seen("order", |it| it["cart"] == cart).len();
+    let restart = async {
+        until("the order", async || Ok((orders("before") > 0).then_some(()))).await?;
+        anyhow::Ok(fleet.world.consumer.supervisor_restart("shop", None).await?)
+    };
+    let (run, _) = tokio::try_join!(fleet.run("patient"), restart)?;
+    same(&json!([run["state"], orders("before"), orders("during")]), json!(["succeeded", 1, 1]))
+}
+
+/// Core has replaced a version, and its hint is late. The flow must not go without one meanwhile.
+async fn upgrade(fleet: &Fleet) -> Result<()> {
+    fleet.deploy("grown", json!({}), "return 1;").await?;
+    fleet.install(As::Agent, "grown", json!({"version": 2}), "return 2;").await?;
+    // By then basal's own look at the new card is over.
+    tokio::time::sleep(std::time::Duration::from_secs(2)).await;
+    fleet.decide("grown", "active");
+    fleet.run("grown").await?;
+    same(&fleet.run("grown").await?["result"], 2.into())
 }

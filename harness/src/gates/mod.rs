@@ -97,8 +97,8 @@ pub const GATES: &[Gate] = &[
         metrics: &[
             Metric::none("failures"),
             Metric::count("cuts", Higher, Cap(24)),
-            Metric::count("styles", Higher, Cap(10)),
-            Metric::count("programs", Higher, Cap(3)),
+            Metric::count("styles", Higher, Cap(12)),
+            Metric::count("programs", Higher, Cap(4)),
             Metric::count("conformance", Higher, Cap(28)),
             Metric::count("events", Higher, Cap(1500)),
         ],

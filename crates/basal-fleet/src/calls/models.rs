@@ -82,14 +82,11 @@ pub async fn ask(
     let session = format!("basal:flow-{flow_id}:{}:{}", origin.run, origin.position);
     let way = Way { session: &session, ..Way::to("broca") }.under(&scope);
 
+    let _route =
+        fleet.peers.lease(way).await.inspect_err(|_| fleet.scopes.forget(&origin.install))?;
     let timeout = Duration::from_millis(dispatch.timeout_ms);
     let slow = |_| Err(Miss::Unknown(Failure::new("timeout", "the model did not answer in time")));
     let run = tokio::time::timeout(timeout, finish(fleet, way, &plan)).await.unwrap_or_else(slow);
-    if let Err(Miss::NeverSent(_)) = run {
-        fleet.scopes.forget(&origin.install);
-        return run.map(|_| Json::null());
-    }
-    fleet.peers.hang_up(way).await;
     let run = run?;
 
     let known = ["completed", "cancelled", "interrupted"].into_iter().find(|it| *it == run.state);

@@ -33,6 +33,14 @@ console, timers, URL and `waitFor(condition, {timeout, interval})`, and no impor
 Limits: 200 calls, 10 s of CPU, 30 minutes. A program survives a crash, and never repeats a write. \
 After `outcome_unknown`, check whether that call happened before you make it again.";
 
+/// Why a caller no longer waits.
+#[derive(PartialEq)]
+pub enum GivenUp {
+    Cancelled,
+    /// It, or the daemon, has died, and may send the same request again.
+    Gone,
+}
+
 pub struct Provider {
     fleet: Arc<Fleet>,
     handle: Handle,
@@ -79,7 +87,7 @@ impl Provider {
         self: &Arc<Self>,
         stamp: &Stamp,
         body: &[u8],
-        cancelled: impl Future<Output = ()>,
+        given_up: impl Future<Output = GivenUp>,
     ) -> Result<Json, ErrorBody> {
         let request: ToolCallRequest = serde_json::from_slice(body)
             .map_err(|error| errors::invalid_request("name", error.to_string()))?;
@@ -91,7 +99,7 @@ impl Provider {
             ops::LATE_RESULTS_ACK => self.acknowledge(stamp, arguments(&request)?).await,
             TOOL => {
                 let agent = check(stamp, &request)?;
-                self.run(stamp, agent, arguments(&request)?, request.call_key, cancelled).await
+                self.run(stamp, agent, arguments(&request)?, request.call_key, given_up).await
             }
             other => Err(errors::unknown_tool(other)),
         }

@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use subc_protocol::ErrorBody;
 
-use super::{Provider, TOOL, late, result};
+use super::{GivenUp, Provider, TOOL, late, result};
 use crate::calls::Context;
 use crate::door::refusal;
 use crate::op;
@@ -78,7 +78,7 @@ impl Provider {
         agent: String,
         Arguments { code, description, limits }: Arguments,
         call_key: Option<String>,
-        cancelled: impl Future<Output = ()>,
+        given_up: impl Future<Output = GivenUp>,
     ) -> Result<Json, ErrorBody> {
         let limits = limits.unwrap_or_default();
         let program = Program { code, description, limits, ..Program::default() };
@@ -96,7 +96,10 @@ impl Provider {
         tokio::select! {
             ended = op(&self.handle, "run.wait", &params) => drop(ended.map_err(refusal)?),
             () = tokio::time::sleep(HOLD_AFTER), if note.is_some() => {}
-            () = cancelled => {
+            why = given_up => {
+                if why == GivenUp::Gone {
+                    return Err(ErrorBody::new("internal", "the program goes on without its caller"));
+                }
                 op(&self.handle, "codemode.cancel", &params).await.map_err(refusal)?;
                 return Err(ErrorBody::new("cancelled", "the program was cancelled"));
             }
@@ -177,12 +180,11 @@ impl Provider {
                 tokio::spawn(self.clone().follow(open));
                 Ok(run)
             }
-            // It has joined another request's run, which has a scope of its own.
-            Ok((run, None)) => {
+            // It was refused, or has joined another request's run, which has a scope of its own.
+            joined => {
                 self.close(&scope_name, epoch).await;
-                Ok(run)
+                joined.map(|(run, _)| run)
             }
-            Err(failure) => Err(failure),
         }
     }
 

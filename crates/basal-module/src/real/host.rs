@@ -83,7 +83,7 @@ impl Host for RealHost {
     fn vouch(&mut self, asked: ActivationId, install: Arc<Install>) {
         let (Some(fleet), handle) = (self.fleet.clone(), self.handle.clone()) else { return };
         tokio::spawn(async move {
-            if let Some(is_approved) = fleet.vouch(&install).await {
+            if let Some(is_approved) = fleet.vouch(&handle, &install).await {
                 handle.post(Event::Vouched(asked, is_approved));
             }
         });

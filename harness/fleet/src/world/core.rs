@@ -88,7 +88,12 @@ impl World {
 
     async fn install_status(&self, params: &Value) -> Result<Value> {
         let Some(install) = self.install(&params["flow_id"], &params["version"]) else {
-            return Ok(json!({"state": "unknown", "code_hash": null}));
+            let is_replaced = self
+                .state()
+                .installs
+                .get(text(&params["flow_id"]))
+                .is_some_and(|it| it["state"] == "active");
+            return Ok(json!({"state": if is_replaced { "revoked" } else { "unknown" }}));
         };
         let mut status = json!({"state": install["state"], "code_hash": install["code_hash"]});
         if install["state"] == "active" {

@@ -118,7 +118,13 @@ impl Checker {
             let artifact: Value = serde_json::from_str(line)?;
             let program = artifact["executable"].as_str();
             if let Some(program) = program.filter(|_| artifact["profile"]["test"] == is_test) {
-                let Some(printed) = self.run(Command::new(program).args(args))? else {
+                // The rig builds programs of its own, which is no part of the check's time.
+                if matches!(check, Check::Rig(_))
+                    && !self.in_tree(program).arg("--build-only").output()?.status.success()
+                {
+                    return Ok(invalid("it does not build"));
+                }
+                let Some(printed) = self.run(self.in_tree(program).args(args))? else {
                     return Ok(invalid("its check timed out"));
                 };
                 output += &printed;
@@ -135,11 +141,16 @@ impl Checker {
         }
     }
 
+    fn in_tree(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.envs(self.tree.cargo().get_envs().filter_map(|(name, value)| Some((name, value?))));
+        command.current_dir(&self.tree.copy).process_group(0);
+        command
+    }
+
     /// Gives what it printed, unless it took too long.
     fn run(&self, command: &mut Command) -> anyhow::Result<Option<String>> {
         let mut printed = tempfile::tempfile()?;
-        command.envs(self.tree.cargo().get_envs().filter_map(|(name, value)| Some((name, value?))));
-        command.current_dir(&self.tree.copy).process_group(0);
         let mut child = command.stdout(printed.try_clone()?).stderr(Stdio::null()).spawn()?;
         if child.wait_timeout(self.timeout)?.is_none() {
             kill_process_group(Pid::from_child(&child), Signal::KILL)?;

@@ -150,9 +150,18 @@ async fn mirror(inside: &Inside, survey: Survey) -> Result<(), Failure> {
         unless_refused(peers.manage(way, "consent.withdraw", &params).await)?;
         keep(inside, card_id, None).await?;
     }
-    take_answers(inside, way, &survey.open, survey.cursor).await?;
+    // Raising comes first: a card that was raised just before a crash may have its answer by now,
+    // and an answer to a card without a mirror is passed over for good.
+    let (mut open, mut refusal) = (survey.open, None);
     for (card_id, request) in survey.unmirrored {
-        let Raised { elicitation_id } = peers.ask(way, "consent.request", &request).await?;
+        let Raised { elicitation_id } = match peers.ask(way, "consent.request", &request).await {
+            // It has no answer, and must not hold up those of the others.
+            Err(Miss::Refused(failure)) => {
+                refusal = Some(failure);
+                continue;
+            }
+            raised => raised?,
+        };
         let about = &request["flow_decision"];
         if about["decision"] == "reenable" {
             let notice = json!({
@@ -163,9 +172,12 @@ async fn mirror(inside: &Inside, survey: Survey) -> Result<(), Failure> {
             });
             notify(inside, &notice).await?;
         }
-        keep(inside, card_id, Some(Mirror { elicitation_id, is_declined: false })).await?;
+        let mirror = Mirror { elicitation_id, is_declined: false };
+        keep(inside, card_id.clone(), Some(mirror.clone())).await?;
+        open.insert(card_id, mirror);
     }
-    Ok(())
+    take_answers(inside, way, &open, survey.cursor).await?;
+    refusal.map_or(Ok(()), Err)
 }
 
 /// Commits a page of answers, and then acknowledges it. An answer that comes twice finds its card

@@ -1,6 +1,7 @@
 //! One story from install to digest, with basal killed at each step of it in turn.
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
@@ -71,18 +72,24 @@ async fn story(fleet: &Fleet, id: &str) -> Result<()> {
     }
 
     let orders = || world.seen("order", |it| it["cart"] == id);
-    let run = until("the run", async || {
-        // The person looks, and tells the truth.
-        for card in world.seen("consent.request", |it| it["scope"]["flow_id"] == id) {
-            let (card, choice) = (&card.params["dedup_key"], ["not_applied", "applied"][orders().len().min(1)]);
-            let answers = &mut world.state().answers;
-            if answers.iter().all(|it| it["elicitation_id"] != *card) {
-                answers.push(json!({"elicitation_id": card, "state": "answered", "answered_choice_id": choice}));
+    // The person looks, and tells the truth, even while basal is down.
+    let person = async {
+        loop {
+            for card in world.seen("consent.request", |it| it["scope"]["flow_id"] == id) {
+                let card = &card.params["dedup_key"];
+                let choice = ["not_applied", "applied"][orders().len().min(1)];
+                let answers = &mut world.state().answers;
+                if answers.iter().all(|it| it["elicitation_id"] != *card) {
+                    answers.push(json!({"elicitation_id": card, "state": "answered", "answered_choice_id": choice}));
+                }
             }
+            tokio::time::sleep(Duration::from_millis(5)).await;
         }
+    };
+    let ended = until("the run", async || {
         Ok(fleet.runs(id).await?.into_iter().find(|run| !run["ended_at"].is_null()))
-    })
-    .await?;
+    });
+    let run = tokio::select! { run = ended => run?, never = person => never };
     fleet.drained().await?;
     until("every cut to land", async || Ok(world.state().cuts.is_empty().then_some(()))).await?;
 

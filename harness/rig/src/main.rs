@@ -30,6 +30,9 @@ struct Args {
     /// Only this scenario
     #[arg(long)]
     scenario: Option<String>,
+    /// Build the programs with the kill hook, and run nothing
+    #[arg(long)]
+    build_only: bool,
 }
 
 fn main() -> anyhow::Result<ExitCode> {
@@ -40,6 +43,9 @@ fn main() -> anyhow::Result<ExitCode> {
     all.retain(|scenario| args.scenario.as_ref().is_none_or(|name| *name == scenario.name()));
     anyhow::ensure!(!all.is_empty(), "there is no such scenario");
     let programs = Programs::build()?;
+    if args.build_only {
+        return Ok(ExitCode::SUCCESS);
+    }
 
     // A deployment is the same in every scenario, so only the first is cut within it.
     let sweeps = all.iter().enumerate().flat_map(|(index, scenario)| {

@@ -21,7 +21,7 @@ const RUNS_PER_FLOW: u64 = 1_000;
 
 fn main() {
     if std::env::args_os().len() == 1 {
-        basal_worker::serve();
+        basal_worker::serve(basal_module::VERSION);
     }
     let program = std::env::current_exe().unwrap().parent().unwrap().with_file_name("ck-basal");
     assert!(program.exists(), "first run `cargo build --release -p basal-module`");

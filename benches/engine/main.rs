@@ -12,7 +12,7 @@ use criterion::Criterion;
 fn main() {
     // The rig starts this same program as its worker, and a worker gets no arguments.
     if std::env::args_os().len() == 1 {
-        basal_worker::serve();
+        basal_worker::serve(basal_module::VERSION);
     }
     let mut criterion = Criterion::default().sample_size(20).configure_from_args();
     realm::bench(&mut criterion);

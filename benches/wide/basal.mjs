@@ -167,6 +167,13 @@ export class Basal {
     return Number((await promisify(execFile)("sqlite3", ["store.db", sql], { cwd: this.home })).stdout);
   }
 
+  /** The daemon's process. */
+  get daemon() {
+    const daemon = this.#children.findLast((child) => child.spawnargs.includes("serve"));
+    assert(daemon, "basal is not serving");
+    return daemon;
+  }
+
   async stop() {
     for (const child of this.#children.splice(0).reverse()) {
       if (child.exitCode !== null || child.signalCode !== null) continue;

@@ -10,6 +10,10 @@ fn git(arguments: &str) -> Option<String> {
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
+    // A script may use all of the 1 MiB that Windows gives a program's first thread.
+    if std::env::var("CARGO_CFG_TARGET_ENV").is_ok_and(|env| env == "msvc") {
+        println!("cargo::rustc-link-arg-bins=/STACK:8388608");
+    }
     let is_release = std::env::var("PROFILE").is_ok_and(|profile| profile == "release");
     // A copy of the source may lie inside some other project's repository.
     let is_ours = is_release && git("ls-files --error-unmatch build.rs").is_some();

@@ -1,8 +1,10 @@
 //! `cargo gate`.
 
 mod contract;
+mod dist;
 mod gates;
 mod judge;
+mod licences;
 mod outcome;
 mod runner;
 mod scope;
@@ -32,6 +34,9 @@ struct Args {
     /// Describe every gate as JSON
     #[arg(long, exclusive = true)]
     manifest: bool,
+    /// Build the release archive, as `cargo dist` does, and print its path
+    #[arg(long, exclusive = true)]
+    dist: bool,
     /// Measure one gate, and print its numbers as JSON without judging them
     #[arg(long, group = "action")]
     envelope: bool,
@@ -57,6 +62,8 @@ fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let chosen: Vec<_> = GATES.iter().filter(|it| args.names.is_empty() || is_named(it)).collect();
     let text = if args.manifest {
         serde_json::to_string_pretty(&gates::manifest())?
+    } else if args.dist {
+        dist::build()?.display().to_string()
     } else if args.list && args.names.is_empty() {
         GATES.iter().map(|gate| gate.name).collect::<Vec<_>>().join("\n")
     } else if args.list || args.envelope {

@@ -42,6 +42,10 @@ pub const CHROMIUM: Tool = Tool::system("chromium --version", "sudo apt-get inst
 pub const GIT: Tool = Tool::system("git --version", "sudo apt-get install git");
 pub const NATS: Tool = Tool::system("nats-server --version", "sudo apt-get install nats-server");
 pub const NPM: Tool = Tool::system("npm --version", "sudo apt-get install nodejs npm");
+pub const SHELLCHECK: Tool =
+    Tool::system("shellcheck --version", "sudo apt-get install shellcheck");
+pub const MACHETE: Tool =
+    Tool::rust("cargo machete --version", "cargo install --locked --debug cargo-machete@0.9.1");
 pub const CLIPPY: Tool = Tool::rust("cargo clippy --version", "rustup component add clippy");
 pub const RUSTFMT: Tool = Tool::rust("cargo fmt --version", "rustup component add rustfmt");
 /// Unoptimised, since it builds sooner and only ever waits for cargo.

@@ -19,6 +19,6 @@ impl FailedWrites {
     pub fn add(&self, staged: &str) -> io::Result<()> {
         fs::create_dir_all(&self.folder)?;
         File::create(self.folder.join(staged))?.sync_all()?;
-        self.folder.ancestors().take(2).try_for_each(|folder| File::open(folder)?.sync_all())
+        self.folder.ancestors().take(2).try_for_each(crate::sync_folder)
     }
 }

@@ -66,7 +66,7 @@ impl Files {
 
 fn run(guard: &Guard, failed: &FailedWrites, request: &Fs, key: &str, staged: bool) -> Reply {
     let admit = || {
-        let real = guard.admit(request.path.as_ref(), &request.roots)?;
+        let real = guard.admit(&request.path, &request.roots)?;
         if matches!(request.op, FsOp::Write { .. }) {
             git_dir::refuse_write(&real)?;
         }
@@ -122,7 +122,16 @@ fn open_parent(real: &Path, missing: Missing) -> io::Result<(Dir, PathBuf)> {
 
 /// A `Dir` may be a handle that only names the folder, which cannot be synced.
 fn sync(folder: &Dir) -> io::Result<()> {
-    folder.open(".")?.sync_all()
+    let mut options = OpenOptions::new();
+    // Windows opens a folder only with `FILE_FLAG_BACKUP_SEMANTICS`, and syncs only what it may write.
+    #[cfg(windows)]
+    cap_std::fs::OpenOptionsExt::custom_flags(options.write(true), 0x0200_0000);
+    folder.open_with(".", options.read(true))?.sync_all()
+}
+
+/// Makes the names in a folder survive a power cut.
+pub fn sync_folder(path: &Path) -> io::Result<()> {
+    sync(&Dir::open_ambient_dir(path, cap_std::ambient_authority())?)
 }
 
 fn require_file(metadata: Metadata) -> io::Result<Metadata> {

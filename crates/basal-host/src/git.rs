@@ -13,12 +13,13 @@ use std::time::Duration;
 use basal_core::calls::{Git, GitOp};
 use basal_core::text::excerpt;
 use basal_core::{Failure, Json, Outcome};
+use basal_launch::Family;
 use serde::Serialize;
 use serde_json::json;
 use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 
-use crate::paths::{Guard, shown};
+use crate::paths::{Guard, native, shown};
 use crate::{blocking, git_dir, result, timed_out, utf8};
 
 const ENVIRONMENT: [(&str, &str); 7] = [
@@ -37,7 +38,7 @@ pub(crate) async fn perform(guard: &Arc<Guard>, request: &Arc<Git>, timeout_ms: 
     let work = async {
         let (shared_guard, shared) = (guard.clone(), request.clone());
         let git_dir = blocking(move || git_dir::find(&shared_guard, &shared)).await?;
-        let repository = Repository { guard, top: &request.repo, git_dir };
+        let repository = Repository { guard, top: &native(&request.repo)?, git_dir };
         match &request.op {
             GitOp::Log { rev, path, since_ms, max_count } => {
                 repository.log(rev.as_deref().unwrap_or("HEAD"), path, *since_ms, *max_count).await
@@ -54,7 +55,7 @@ pub(crate) async fn perform(guard: &Arc<Guard>, request: &Arc<Git>, timeout_ms: 
 
 struct Repository<'a> {
     guard: &'a Guard,
-    top: &'a str,
+    top: &'a Path,
     git_dir: PathBuf,
 }
 
@@ -141,7 +142,7 @@ impl Repository<'_> {
     }
 
     async fn show(&self, rev: &str, path: &str) -> Outcome {
-        self.guard.check(&Path::new(self.top).join(path))?;
+        self.guard.check(&self.top.join(path))?;
         let object = format!("{}:{path}", commit(rev));
         let bytes = self.run(&["cat-file", "blob", &object]).await?.bytes()?;
         result(&utf8(bytes, shown(path.as_ref()))?)
@@ -159,7 +160,7 @@ impl Repository<'_> {
     }
 
     fn pathspec(&self, path: &str) -> Result<Option<String>, Failure> {
-        self.guard.check(&Path::new(self.top).join(path))?;
+        self.guard.check(&self.top.join(path))?;
         Ok((!path.is_empty()).then(|| format!(":(top,literal){path}")))
     }
 
@@ -168,21 +169,25 @@ impl Repository<'_> {
             let hint = if error.kind() == ErrorKind::NotFound { "; put git on PATH" } else { "" };
             Failure::new("git_failed", format!("git could not be run: {error}{hint}"))
         };
-        let mut child = Command::new("git")
-            .args(["--no-pager", "-C", self.top, "--git-dir"])
+        let mut git = Command::new("git");
+        git.args(["--no-pager", "-C"])
+            .arg(self.top)
+            .arg("--git-dir")
             .arg(&self.git_dir)
             .args(["-c", "core.fsmonitor=", "-c", "core.hooksPath=/dev/null"])
             .args(["-c", "core.quotePath=false"])
             .args(args)
             .env_clear()
-            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
+            .envs(
+                ["PATH", "SystemRoot"]
+                    .into_iter()
+                    .filter_map(|it| Some((it, std::env::var_os(it)?))),
+            )
             .envs(ENVIRONMENT)
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .kill_on_drop(true)
-            .spawn()
-            .map_err(broken)?;
+            .stderr(Stdio::piped());
+        let child = &mut Family::spawn(&mut git).map_err(broken)?.child;
         let (out, err) = child.stdout.take().zip(child.stderr.take()).expect("both are piped");
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
         // Each pipe closes at its limit, which stops a git that has more to say.

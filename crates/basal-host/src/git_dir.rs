@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use basal_core::Failure;
 use basal_core::calls::Git;
 
-use crate::paths::{Guard, io_failure, is_missing, real_path, shown};
+use crate::paths::{Guard, io_failure, is_missing, is_within, real_path, shown};
 
 const MAX_FILE_BYTES: u64 = 8 << 20;
 
@@ -29,7 +29,7 @@ pub(crate) fn refuse_write(real: &Path) -> Result<(), Failure> {
 
 /// Finds the repository's data here, as git itself would go on to search the folders above.
 pub(crate) fn find(guard: &Guard, request: &Git) -> Result<PathBuf, Failure> {
-    let repo = guard.admit(request.repo.as_ref(), &[&request.repo])?;
+    let repo = guard.admit(&request.repo, &[&request.repo])?;
     repo.metadata().map_err(|error| io_failure(&repo, error))?;
     let dot_git = repo.join(".git");
     let found = if dot_git.is_file() {
@@ -74,7 +74,7 @@ fn check_borrowing(guard: &Guard, git_dir: &Path, granted: &[String]) -> Result<
         read => read.map_err(|error| io_failure(&file, error)),
     };
     let allow = |place: &Path, own: &Path| {
-        if !place.starts_with(own) && !granted.iter().any(|repo| place.starts_with(repo)) {
+        if !place.starts_with(own) && !is_within(place, granted) {
             let message = format!(
                 "this repository borrows from {}; add the repository that holds it to `git.read`",
                 shown(place)

@@ -22,6 +22,7 @@ use basal_core::calls::{Dispatch, Reply, Request};
 use basal_core::{Failure, Json, Outcome, duration};
 use serde::Serialize;
 
+pub use fs::sync_folder;
 pub use mcp::{ModuleConfig, Modules, Transport};
 pub use models::{Api, Key, ModelConfig, Models, OutputField, structured};
 pub use net::{Network, SystemNetwork};

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use basal_core::Failure;
 use basal_host::Secrets;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -17,12 +16,10 @@ use crate::holder::Holder;
 use crate::home::Home;
 use crate::service::{Claim, DRAIN_WITHIN_MS};
 use crate::tokens::Tokens;
-use crate::{console, http, io_failure};
+use crate::{console, http, io_failure, os};
 
 /// How long the last answers get to reach their callers.
 const FAREWELL: Duration = Duration::from_secs(2);
-
-const MAX_OPEN_FILES: u64 = 16_384;
 
 pub struct Daemon {
     pub address: SocketAddr,
@@ -65,7 +62,7 @@ impl Daemon {
         }
 
         // Each listener gets a share, so that no flood of connections takes a file from the store.
-        let max_connections = raise_file_limit() as usize / 2 / listeners.len();
+        let max_connections = os::raise_file_limit() as usize / 2 / listeners.len();
         let (holder, channels) = claim.serve(home, &config, listeners, None).await?;
         // Not before the store is ours, since a restore replaces them.
         let (tokens, handle) = (Tokens::open(home)?, &holder.handle);
@@ -118,13 +115,4 @@ fn bind(address: SocketAddr) -> Result<(TcpListener, SocketAddr), Failure> {
         Ok((socket.listen(4096)?, bound))
     };
     bind().map_err(io_failure(format!("listen on {address}")))
-}
-
-/// Gives the number of files that this process may have open.
-fn raise_file_limit() -> u64 {
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let [now, most] = [current, maximum].map(|it| it.unwrap_or(u64::MAX).min(MAX_OPEN_FILES));
-    let raised =
-        now < most && setrlimit(Resource::Nofile, Rlimit { current: Some(most), maximum }).is_ok();
-    if raised { most } else { now }
 }

@@ -10,6 +10,7 @@ use tokio::task::JoinHandle;
 
 use crate::config::Config;
 use crate::home::Home;
+use crate::os::LocalListener;
 use crate::real::World;
 use crate::{io_failure, real, socket};
 
@@ -29,7 +30,7 @@ impl Holder {
         let doing = || format!("open the store in {}", home.path().display());
         let disk = FileDisk(home.store().map_err(io_failure(doing()))?);
         let (handle, driver) = open(home, Box::new(disk), mode, config, world)?;
-        let listener = socket::bind(&home.socket()).map_err(io_failure(doing()))?;
+        let listener = LocalListener::bind(&home.socket()).map_err(io_failure(doing()))?;
         let server = tokio::spawn(socket::serve(listener, handle.clone()));
         let ended = tokio::task::spawn_local(async move {
             let ended = driver.run().await;

@@ -1,14 +1,12 @@
 //! basal's folder, and the lock that says which process holds its store.
 
-use std::fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io;
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use basal_core::Failure;
 
-use crate::io_failure;
+use crate::{io_failure, os};
 
 pub const STORE: &str = "store.db";
 const LOCK: &str = "store.lock";
@@ -19,7 +17,7 @@ pub const CONFIG: &str = "config.toml";
 #[derive(Debug)]
 pub struct Home {
     path: PathBuf,
-    folder: File,
+    folder: os::OwnFolder,
 }
 
 impl Home {
@@ -33,20 +31,10 @@ impl Home {
     }
 
     fn prepare(path: &Path) -> io::Result<Home> {
-        DirBuilder::new().recursive(true).mode(0o700).create(path)?;
-        let (folder, path) = (File::open(path)?, path.canonicalize()?);
-        let found = folder.metadata()?;
-        if found.uid() != rustix::process::geteuid().as_raw() {
-            return Err(io::Error::other("it belongs to another user"));
-        }
-        // A folder that holds other things, such as /tmp, is not ours to close.
+        os::create_private_folder(path)?;
+        let path = path.canonicalize()?;
         let is_new = fs::read_dir(&path)?.flatten().all(|entry| entry.file_name() == CONFIG);
-        if is_new && found.mode() & 0o1077 != 0 && found.mode() & 0o1000 == 0 {
-            folder.set_permissions(Permissions::from_mode(0o700))?;
-        } else if folder.metadata()?.mode() & 0o022 != 0 {
-            return Err(io::Error::other("other users can write to it; run `chmod 700` on it"));
-        }
-        Ok(Home { path, folder })
+        Ok(Home { folder: os::OwnFolder::open(&path, is_new)?, path })
     }
 
     pub fn path(&self) -> &Path {
@@ -58,20 +46,26 @@ impl Home {
         let path = self.path.join(STORE);
         if !path.exists() {
             self.private_file(STORE)?;
-            self.folder.sync_all()?;
+            basal_host::sync_folder(&self.path)?;
         }
         Ok(path)
     }
 
-    /// A socket's path may have only 107 bytes, so this one goes through the open folder.
     pub fn socket(&self) -> PathBuf {
-        format!("/proc/self/fd/{}/{SOCKET}", self.folder.as_raw_fd()).into()
+        self.folder.short_path(&self.path).join(SOCKET)
     }
 
     /// Takes the right to hold the store, unless another process has it. It ends with the file.
     pub fn try_lock(&self) -> io::Result<Option<File>> {
         let file = self.private_file(LOCK)?;
-        Ok(taken(file.try_lock())?.then_some(file))
+        if !taken(file.try_lock())? {
+            return Ok(None);
+        }
+        // The last holder's socket leads nowhere, or on Windows to whoever takes its name.
+        match fs::remove_file(self.path.join(SOCKET)) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+            _ => Ok(Some(file)),
+        }
     }
 
     /// Like [`Self::try_lock`], but leaves the store to a daemon that is waiting for it.
@@ -101,7 +95,7 @@ impl Home {
     }
 
     fn private_file(&self, name: &str) -> io::Result<File> {
-        OpenOptions::new().append(true).create(true).mode(0o600).open(self.path.join(name))
+        os::private_file().write(true).create(true).truncate(false).open(self.path.join(name))
     }
 }
 

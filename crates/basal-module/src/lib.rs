@@ -14,6 +14,7 @@ mod mcp;
 mod models;
 mod modules;
 mod notify;
+mod os;
 mod packs;
 mod private;
 pub mod real;
@@ -26,6 +27,9 @@ mod words;
 pub use cli::main;
 
 use basal_core::Failure;
+
+/// With the commit. A worker must have the same.
+pub const VERSION: &str = env!("BASAL_VERSION");
 
 /// Says what was being done when an I/O error came.
 fn io_failure(doing: impl std::fmt::Display) -> impl FnOnce(std::io::Error) -> Failure {

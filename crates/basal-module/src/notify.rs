@@ -11,9 +11,9 @@ use basal_core::manifest::{NetGrant, Reach, SecretGrant};
 use basal_core::text::{escape, escape_lines};
 use basal_core::{Failure, Json, tagged_hash};
 use basal_host::Builtins;
+use basal_launch::Family;
 use basal_runtime::Handle;
 use basal_runtime::ops::Caller;
-use rustix::process::{Pid, Signal, kill_process_group};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
@@ -190,13 +190,9 @@ async fn post(
 
 /// What a flow wrote goes to stdin, and never into an argument or the environment.
 async fn feed(program: &Program, input: String) -> io::Result<()> {
-    let mut child = tokio::process::Command::new(&program.name)
-        .args(&program.args)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::null())
-        .process_group(0)
-        .spawn()?;
-    let mut group = Group(child.id().and_then(|id| Pid::from_raw(id.cast_signed())));
+    let mut command = tokio::process::Command::new(&program.name);
+    command.args(&program.args).stdin(Stdio::piped()).stdout(Stdio::null());
+    let child = &mut Family::spawn(&mut command)?.child;
     let mut stdin = child.stdin.take().expect("stdin is a pipe");
     let ended = timeout(COMMAND_WITHIN, async {
         // A command need not read its input.
@@ -206,17 +202,5 @@ async fn feed(program: &Program, input: String) -> io::Result<()> {
     });
     let slow = |_| io::Error::other(format!("it took longer than {COMMAND_WITHIN:?}"));
     let status = ended.await.map_err(slow)??;
-    group.0 = None;
     if status.success() { Ok(()) } else { Err(io::Error::other(status.to_string())) }
-}
-
-/// Ends a command that is given up on, with all that it started.
-struct Group(Option<Pid>);
-
-impl Drop for Group {
-    fn drop(&mut self) {
-        if let Some(leader) = self.0 {
-            let _ = kill_process_group(leader, Signal::KILL);
-        }
-    }
 }

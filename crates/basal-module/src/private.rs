@@ -1,25 +1,26 @@
 //! Small files that only this user can read, and whose changes are whole and survive a power cut.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs;
 use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
+
+use basal_host::sync_folder;
 
 pub fn write(folder: &Path, name: &str, text: &str) -> io::Result<()> {
     if !folder.exists() {
-        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-        File::open(folder.join(".."))?.sync_all()?;
+        crate::os::create_private_folder(folder)?;
+        sync_folder(&folder.join(".."))?;
     }
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
     file.write_all(text.as_bytes())?;
     file.as_file().sync_all()?;
     file.persist(folder.join(name))?;
-    File::open(folder)?.sync_all()
+    sync_folder(folder)
 }
 
 pub fn remove(folder: &Path, name: &str) -> io::Result<()> {
     fs::remove_file(folder.join(name))?;
-    File::open(folder)?.sync_all()
+    sync_folder(folder)
 }
 
 /// In order, and without the files that are still being written.

@@ -88,9 +88,9 @@ fn swap(home: &Home, copy: &Path) -> io::Result<Option<PathBuf>> {
     if log_of(&store).exists() {
         fs::rename(log_of(&store), log_of(&aside))?;
     }
-    File::open(home.path())?.sync_all()?;
+    basal_host::sync_folder(home.path())?;
     fs::rename(copy, &store)?;
-    File::open(home.path())?.sync_all()?;
+    basal_host::sync_folder(home.path())?;
     Ok(had_store.then_some(aside))
 }
 

@@ -1,18 +1,17 @@
 //! The private socket on which the process that holds a store serves other commands. A connection
 //! carries one line of JSON each way.
 
-use std::fs::{self, Permissions};
 use std::io;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use basal_core::{Json, Outcome};
 use basal_runtime::Handle;
 use basal_runtime::ops::Caller;
 use serde::{Deserialize, Serialize};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::{UnixListener, UnixStream};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::task::JoinSet;
+
+use crate::os::{LocalListener, connect};
 
 const MAX_REQUEST_BYTES: u64 = 32 << 20;
 
@@ -39,7 +38,7 @@ impl Request {
     }
 
     pub async fn send(&self, socket: &Path) -> io::Result<Outcome> {
-        let mut stream = UnixStream::connect(socket).await?;
+        let mut stream = connect(socket).await?;
         stream.write_all(&line(self)).await?;
         let mut answer = String::new();
         stream.read_to_string(&mut answer).await?;
@@ -48,25 +47,14 @@ impl Request {
 }
 
 pub async fn ask_to_yield(socket: &Path) -> io::Result<()> {
-    UnixStream::connect(socket).await?.write_all(YIELD.as_bytes()).await
+    connect(socket).await?.write_all(YIELD.as_bytes()).await
 }
 
-/// Only the holder of the store's lock may call this.
-pub fn bind(socket: &Path) -> io::Result<UnixListener> {
-    match fs::remove_file(socket) {
-        Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
-        _ => {}
-    }
-    let listener = UnixListener::bind(socket)?;
-    fs::set_permissions(socket, Permissions::from_mode(0o600))?;
-    Ok(listener)
-}
-
-pub async fn serve(listener: UnixListener, handle: Handle) {
+pub async fn serve(mut listener: LocalListener, handle: Handle) {
     let mut connections = JoinSet::new();
     loop {
         match listener.accept().await {
-            Ok((stream, _)) => drop(connections.spawn(answer(stream, handle.clone()))),
+            Ok(stream) => drop(connections.spawn(answer(stream, handle.clone()))),
             // Out of descriptors, most likely: wait for one to come free.
             Err(_) => drop(connections.join_next().await),
         }
@@ -75,11 +63,8 @@ pub async fn serve(listener: UnixListener, handle: Handle) {
     }
 }
 
-async fn answer(mut stream: UnixStream, handle: Handle) -> io::Result<()> {
-    if stream.peer_cred()?.uid() != rustix::process::geteuid().as_raw() {
-        return Ok(());
-    }
-    let (reader, mut writer) = stream.split();
+async fn answer(stream: impl AsyncRead + AsyncWrite, handle: Handle) -> io::Result<()> {
+    let (reader, mut writer) = tokio::io::split(stream);
     let mut reader = BufReader::new(reader.take(MAX_REQUEST_BYTES));
     let mut text = String::new();
     reader.read_line(&mut text).await?;

@@ -80,6 +80,8 @@ pub enum FromWorker<'a> {
     /// Stays the first variant, with `protocol` first, so that any two builds can tell they differ.
     Hello {
         protocol: u32,
+        /// The version and the commit.
+        build: &'a str,
         /// The layers that the worker applied and then saw at work.
         confinement: Vec<Layer>,
         /// Why a layer is missing. A worker that sends this exits.
@@ -143,10 +145,17 @@ pub enum Layer {
     DiesWithParent,
     Landlock,
     Seccomp,
+    Seatbelt,
+    AppContainer,
+    /// It tried each of these, and could not.
+    NoFile,
+    NoSocket,
+    NoProcess,
 }
 
 impl Layer {
     /// The parent refuses a worker that reports fewer.
+    #[cfg(target_os = "linux")]
     pub const REQUIRED: &[Layer] = &[
         Layer::EmptyEnvironment,
         Layer::StandardDescriptorsOnly,
@@ -155,5 +164,25 @@ impl Layer {
         Layer::DiesWithParent,
         Layer::Landlock,
         Layer::Seccomp,
+    ];
+    #[cfg(target_os = "macos")]
+    pub const REQUIRED: &[Layer] = &[
+        Layer::EmptyEnvironment,
+        Layer::StandardDescriptorsOnly,
+        Layer::NotDumpable,
+        Layer::DiesWithParent,
+        Layer::Seatbelt,
+        Layer::NoFile,
+        Layer::NoSocket,
+        Layer::NoProcess,
+    ];
+    #[cfg(windows)]
+    pub const REQUIRED: &[Layer] = &[
+        Layer::EmptyEnvironment,
+        Layer::DiesWithParent,
+        Layer::AppContainer,
+        Layer::NoFile,
+        Layer::NoSocket,
+        Layer::NoProcess,
     ];
 }

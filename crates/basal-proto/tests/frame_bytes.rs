@@ -26,7 +26,12 @@ fn bodies() -> Vec<Vec<u8>> {
         body(&ToWorker::Api { functions: vec![function; 2] }),
         body(&ToWorker::Load { code: 1, name: "flow.js", source: "return 1" }),
         body(&ToWorker::Deliver { activation: 1, position: 2, at: -3, outcome: Err(rejection) }),
-        body(&FromWorker::Hello { protocol: PROTOCOL, confinement, failure: Some("no") }),
+        body(&FromWorker::Hello {
+            protocol: PROTOCOL,
+            build: "1",
+            confinement,
+            failure: Some("no"),
+        }),
         body(&FromWorker::Call { activation: u64::MAX, op: "kv.get", args: r#"{"key":"é"}"# }),
         body(&FromWorker::Note { activation: 1, kind: NoteKind::Warn, text: "text" }),
         body(&FromWorker::Ended { activation: 1, end: End::Threw { code: "a", message: "b" } }),

@@ -58,6 +58,10 @@ pub trait Processes {
 /// A worker process. Dropping it kills it.
 pub trait Process {
     fn cpu_time(&self) -> Duration;
+    /// The build that its greeting must name.
+    fn build(&self) -> &'static str {
+        ""
+    }
 }
 
 /// The IPC seam, towards one worker.

@@ -12,6 +12,13 @@ macro_rules! software_math {
         extern "C" fn $name($($argument: f64),+) -> f64 {
             libm::$name($($argument),+)
         }
+
+        // SAFETY: on Windows, C code calls it through a pointer of this name and type.
+        #[cfg(windows)]
+        const _: () = {
+            #[unsafe(export_name = concat!("__imp_", stringify!($name)))]
+            static POINTER: extern "C" fn($($argument: f64),+) -> f64 = $name;
+        };
     )+};
 }
 
@@ -48,3 +55,14 @@ unsafe extern "C" fn localtime_r(
     fields.tm_sec = time.second().into();
     fields
 }
+
+/// Local time is UTC: QuickJS takes the answer that there is no zone for an offset of zero.
+// SAFETY: C code calls it through a pointer of this name, with one pointer that need not be read.
+#[cfg(windows)]
+#[unsafe(export_name = "__imp_GetTimeZoneInformation")]
+static TIME_ZONE: extern "system" fn(*mut std::ffi::c_void) -> u32 = {
+    extern "system" fn no_zone(_: *mut std::ffi::c_void) -> u32 {
+        u32::MAX
+    }
+    no_zone
+};

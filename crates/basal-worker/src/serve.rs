@@ -28,8 +28,8 @@ impl Output for Channel {
 /// Confines this process, says `Hello`, and answers frames until standard input ends.
 ///
 /// Call it first thing in `main`: it closes every other descriptor, and confines only its thread.
-pub fn serve() -> ! {
-    if io::stdin().is_terminal() {
+pub fn serve(build: &str) -> ! {
+    if io::stdin().is_terminal() || std::env::args_os().len() > 1 {
         eprintln!(
             "ck-basal-worker runs scripts for ck-basal, which starts it. Try ck-basal --help."
         );
@@ -39,7 +39,8 @@ pub fn serve() -> ! {
     let mut confinement = Vec::new();
     let failure = confine::confine(&mut confinement).err();
     let mut hello = Vec::new();
-    let frame = FromWorker::Hello { protocol: PROTOCOL, confinement, failure: failure.as_deref() };
+    let frame =
+        FromWorker::Hello { protocol: PROTOCOL, build, confinement, failure: failure.as_deref() };
     basal_proto::encode(&frame, &mut hello);
     // This also fails if the parent died before the worker could ask to die with it.
     Channel.write(&hello);

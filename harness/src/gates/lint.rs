@@ -1,6 +1,7 @@
-//! Formatting, clippy, the scripts' checks, and anything that ties the tree to one machine.
+//! Formatting, clippy, dependencies, the scripts' checks, and anything that ties the tree to one machine.
 
 use std::collections::BTreeSet;
+use std::process::Command;
 
 use anyhow::ensure;
 use serde_json::Value;
@@ -20,7 +21,12 @@ pub fn measure(_: &Scope) -> anyhow::Result<Envelope> {
     envelope.list("console_scripts", javascript("harness/console")?);
     envelope.list("bench_scripts", javascript("benches")?);
     envelope.list("bench_python", python("benches")?);
-    envelope.list("clippy", clippy()?);
+    envelope
+        .list("shell_scripts", complaints(command("shellcheck").args(shell_scripts()?.lines()))?);
+    envelope.list("licences", crate::licences::refused()?);
+    envelope.list("unused_dependencies", complaints(&mut command("cargo machete"))?);
+    let clippy = command("cargo clippy --workspace --all-targets --all-features --locked");
+    envelope.list("clippy", findings(clippy)?);
     Ok(envelope)
 }
 
@@ -31,8 +37,18 @@ fn unformatted() -> anyhow::Result<Vec<String>> {
     Ok(files.lines().map(|file| file.trim_start_matches(&prefix).into()).collect())
 }
 
-fn clippy() -> anyhow::Result<Vec<String>> {
-    let mut clippy = command("cargo clippy --workspace --all-targets --all-features --locked");
+fn shell_scripts() -> anyhow::Result<String> {
+    stdout(&mut command("git ls-files .ci/run *.sh"))
+}
+
+/// What a checker prints, if it fails.
+fn complaints(checker: &mut Command) -> anyhow::Result<Vec<String>> {
+    let (is_ok, printed) = attempt(checker)?;
+    Ok(Vec::from_iter((!is_ok).then_some(printed)))
+}
+
+/// Runs a `cargo clippy` with warnings denied.
+pub(super) fn findings(mut clippy: Command) -> anyhow::Result<Vec<String>> {
     clippy.args(["--quiet", "--keep-going", "--message-format=json", "--", "--deny=warnings"]);
     let (is_ok, lines) = attempt(&mut clippy)?;
     // A file is checked once for each target that it is in.

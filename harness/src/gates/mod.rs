@@ -10,6 +10,7 @@ mod mutant_names;
 mod mutants;
 mod proofs;
 mod sim;
+mod targets;
 mod test;
 
 use serde_json::{Value, json};
@@ -18,7 +19,9 @@ use crate::contract::Direction::{Higher, Lower};
 use crate::contract::Mode::{Cap, Ratchet, Report};
 use crate::contract::{Envelope, Metric, SCHEMA_VERSION, TARGETS};
 use crate::scope::Scope;
-use crate::tools::{CC, CHROMIUM, CLIPPY, GIT, MUTANTS, NATS, NPM, RUSTFMT, Tool};
+use crate::tools::{
+    CC, CHROMIUM, CLIPPY, GIT, MACHETE, MUTANTS, NATS, NPM, RUSTFMT, SHELLCHECK, Tool,
+};
 
 pub struct Gate {
     pub name: &'static str,
@@ -37,7 +40,7 @@ pub const GATES: &[Gate] = &[
         name: "lint",
         measure: lint::measure,
         list: None,
-        needs: &[CC, GIT, NPM, RUSTFMT, CLIPPY],
+        needs: &[CC, GIT, NPM, RUSTFMT, CLIPPY, MACHETE, SHELLCHECK],
         timeout: 900,
         blocks: true,
         metrics: &[
@@ -48,6 +51,9 @@ pub const GATES: &[Gate] = &[
             Metric::none("console_scripts"),
             Metric::none("bench_scripts"),
             Metric::none("bench_python"),
+            Metric::none("shell_scripts"),
+            Metric::none("licences"),
+            Metric::none("unused_dependencies"),
             Metric::none("outside_dependencies"),
             Metric::none("local_paths"),
         ],
@@ -64,6 +70,15 @@ pub const GATES: &[Gate] = &[
             Metric::count("passed", Higher, Ratchet),
             Metric::count("ignored", Lower, Ratchet),
         ],
+    },
+    Gate {
+        name: "targets",
+        measure: targets::measure,
+        list: None,
+        needs: &[CC],
+        timeout: 1500,
+        blocks: true,
+        metrics: &[Metric::none("clippy"), Metric::count("targets", Higher, Cap(3))],
     },
     Gate {
         name: "mcp",

@@ -26,6 +26,7 @@ impl Processes for ScratchProcesses {
         let confinement = Layer::REQUIRED.into();
         output.write(&encoded(&FromWorker::Hello {
             protocol: PROTOCOL,
+            build: "",
             confinement,
             failure: None,
         }));

@@ -189,8 +189,13 @@ impl Worker {
             Some((Fault::Unconfined, _)) => drop(confinement.pop()),
             _ => self.lag().await?,
         }
-        self.say(encoded(&FromWorker::Hello { protocol: PROTOCOL, confinement, failure: None }))
-            .await?;
+        self.say(encoded(&FromWorker::Hello {
+            protocol: PROTOCOL,
+            build: "",
+            confinement,
+            failure: None,
+        }))
+        .await?;
 
         let mut decoder = Decoder::default();
         while let Some(bytes) = input.recv().await {

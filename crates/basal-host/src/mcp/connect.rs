@@ -6,13 +6,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use basal_core::{Failure, Json};
+use basal_launch::Family;
 use rmcp::model::{CallToolRequestParams, MetaObject, ProtocolVersion, RequestMetaObject, Tool};
 use rmcp::service::{ClientLifecycleMode, ClientServiceExt, NotificationContext, RunningService};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::{ClientHandler, RoleClient};
-use rustix::process::{Pid, Signal, kill_process_group, set_parent_process_death_signal};
-use tokio::process::{Child, Command};
+use tokio::process::Command;
 
 use super::lane::Lane;
 use super::result::{self, Answer};
@@ -20,7 +20,10 @@ use super::result::{self, Answer};
 /// Where a call's idempotency key goes in `_meta`.
 const KEY_FIELD: &str = "basal/idempotencyKey";
 /// What a server gets of basal's own environment: enough to find its programs and their files.
-const INHERITED: [&str; 2] = ["PATH", "HOME"];
+const INHERITED: &[&str] = match cfg!(windows) {
+    true => &["PATH", "PATHEXT", "SystemRoot", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "TEMP"],
+    false => &["PATH", "HOME"],
+};
 
 #[derive(Debug, Clone)]
 pub enum Transport {
@@ -31,7 +34,7 @@ pub enum Transport {
 pub(super) struct Connection {
     service: RunningService<RoleClient, Listener>,
     /// For a server on stdio.
-    piped: Option<(Lane, Server)>,
+    piped: Option<(Lane, Family)>,
     /// What every call's `_meta` must hold in this revision, as fields that each end in a comma.
     context: String,
 }
@@ -53,10 +56,11 @@ impl Connection {
         let lifecycle = ClientLifecycleMode::Auto { preferred_versions, legacy_version: None };
         let (service, piped) = match transport {
             Transport::Stdio { command, args, env } => {
-                let mut child = spawn(command, args, env)
+                let mut server = spawn(command, args, env)
                     .map_err(|error| format!("cannot start `{command}`: {error}"))?;
+                let child = &mut server.child;
                 let pipes = child.stdout.take().zip(child.stdin.take()).expect("both are pipes");
-                let ((lane, stream), server) = (Lane::open(pipes.0, pipes.1), Server(child));
+                let (lane, stream) = Lane::open(pipes.0, pipes.1);
                 (
                     Listener::default().serve_with_lifecycle(stream, lifecycle).await,
                     Some((lane, server)),
@@ -122,29 +126,17 @@ impl Connection {
     }
 }
 
-/// Dropping it ends the server, with all that it started.
-struct Server(Child);
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        if let Some(leader) = self.0.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
-            let _ = kill_process_group(leader, Signal::KILL);
-        }
-    }
-}
-
-#[allow(unsafe_code)]
-fn spawn(program: &str, args: &[String], env: &BTreeMap<String, String>) -> std::io::Result<Child> {
+fn spawn(
+    program: &str,
+    args: &[String],
+    env: &BTreeMap<String, String>,
+) -> std::io::Result<Family> {
     let mut command = Command::new(program);
     command
         .args(args)
         .env_clear()
         .envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
-    // In its own group, so that Ctrl-C leaves it to finish the calls that basal is draining.
-    command.envs(env).stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0);
-    // SAFETY: the hook makes one system call, and neither allocates nor takes a lock.
-    unsafe { command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::KILL))?)) };
-    command.spawn()
+    Family::spawn_tied(command.envs(env).stdin(Stdio::piped()).stdout(Stdio::piped()))
 }
 
 fn http(

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 /// Runs small JavaScript flows that a person has approved, confined by the operating system and
 /// journaled so that a crash never repeats an effect.
 #[derive(Debug, Parser)]
-#[command(name = "ck-basal", version = env!("BASAL_VERSION"), after_help = EXIT_STATUS)]
+#[command(name = "ck-basal", version = crate::VERSION, after_help = EXIT_STATUS)]
 #[command(arg_required_else_help = true)]
 pub struct Args {
     /// The folder that holds basal's store [default: the platform's data folder]

@@ -1,8 +1,5 @@
 //! The verb `doctor`: whether this machine and this home are fit to run flows unattended.
 
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
-
 use basal_core::Failure;
 use basal_core::text::escape;
 use basal_host::Secrets;
@@ -16,6 +13,7 @@ use crate::client::Client;
 use crate::config::{Config, Target};
 use crate::home::Home;
 use crate::models::Model;
+use crate::os::is_open_to_others;
 
 const MIN_FREE_MIB: u64 = 100;
 
@@ -75,17 +73,15 @@ pub async fn doctor(client: &Client) -> Result<Report, Failure> {
 }
 
 fn home(checks: &mut Checks, home: &Home) {
-    let is_open = |path: &Path| path.metadata().is_ok_and(|it| it.mode() & 0o077 != 0);
     let inside = ["store.db", "operator.token", "secrets", "tokens"].map(|it| home.path().join(it));
-    match inside.iter().find(|path| is_open(path) && is_open(home.path())) {
+    match inside.iter().find(|path| is_open_to_others(path) && is_open_to_others(home.path())) {
         Some(path) => {
             let detail = format!("others can read {}; run `chmod go=` on it", path.display());
             checks.add("home", Status::Failed, detail);
         }
         None => checks.add("home", Status::Ok, home.path().display()),
     }
-    if let Ok(disk) = rustix::fs::statvfs(home.path()) {
-        let free = disk.f_bavail.saturating_mul(disk.f_frsize) >> 20;
+    if let Ok(free) = fs4::available_space(home.path()).map(|bytes| bytes >> 20) {
         let status = if free < MIN_FREE_MIB { Status::Warning } else { Status::Ok };
         checks.add("disk", status, format!("{free} MiB free"));
     }
@@ -151,10 +147,5 @@ async fn worker(client: &Client) -> Result<String, Failure> {
 }
 
 fn is_runnable(program: &str) -> bool {
-    let runs = |path: &Path| path.metadata().is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0);
-    if program.contains('/') {
-        return runs(Path::new(program));
-    }
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    std::env::split_paths(&path).any(|folder| runs(&folder.join(program)))
+    which::which(program).is_ok()
 }

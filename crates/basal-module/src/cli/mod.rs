@@ -33,7 +33,6 @@ use basal_runtime::views::ErrorView;
 use clap::FromArgMatches;
 use clap::error::ErrorKind;
 use serde::Serialize;
-use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
@@ -242,12 +241,9 @@ async fn perform(client: &Rc<Client>, verb: Verb, json: bool) -> Result<Report, 
 }
 
 async fn interrupted() -> Failure {
-    match [SignalKind::interrupt(), SignalKind::terminate()].map(signal) {
-        [Ok(mut interrupt), Ok(mut terminate)] => tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        },
-        [Err(error), _] | [_, Err(error)] => return io_failure("listen for signals")(error),
+    match crate::os::Signals::listen() {
+        Ok(mut signals) => signals.next().await,
+        Err(error) => return io_failure("listen for signals")(error),
     }
     Failure::new("interrupted", "interrupted; the same command goes on from here")
 }

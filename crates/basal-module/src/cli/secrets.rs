@@ -5,11 +5,11 @@ use std::io::{self, IsTerminal, Read};
 use basal_core::manifest::{SECRET_NAME_RULE, is_secret_name};
 use basal_core::{Failure, Json};
 use basal_host::{Placement, Secret, Secrets};
-use rustix::termios::{LocalModes, OptionalActions, Termios, tcgetattr, tcsetattr};
 use serde_json::json;
 
 use super::{Report, say, show};
 use crate::home::Home;
+use crate::os::Unseen;
 use crate::{io_failure, private};
 
 #[derive(Debug, clap::Subcommand)]
@@ -71,6 +71,9 @@ pub async fn perform(home: &Home, verb: Verb) -> Result<Report, Failure> {
 async fn read_value() -> Result<String, Failure> {
     let typed = io::stdin().is_terminal();
     let _unseen = typed.then(Unseen::begin).transpose().map_err(io_failure("hide the secret"))?;
+    if typed {
+        say("Type the secret, then Enter. It is not shown.");
+    }
     let read = move || {
         let mut value = String::new();
         match typed {
@@ -81,24 +84,4 @@ async fn read_value() -> Result<String, Failure> {
     };
     let value = tokio::task::spawn_blocking(read).await.unwrap_or_else(|panic| Err(panic.into()));
     value.map_err(io_failure("read the secret from stdin"))
-}
-
-/// The terminal does not echo until this is dropped, as it is on an interrupt too.
-struct Unseen(Termios);
-
-impl Unseen {
-    fn begin() -> io::Result<Unseen> {
-        let before = tcgetattr(io::stdin())?;
-        let mut quiet = before.clone();
-        quiet.local_modes.remove(LocalModes::ECHO);
-        tcsetattr(io::stdin(), OptionalActions::Now, &quiet)?;
-        say("Type the secret, then Enter. It is not shown.");
-        Ok(Unseen(before))
-    }
-}
-
-impl Drop for Unseen {
-    fn drop(&mut self) {
-        let _ = tcsetattr(io::stdin(), OptionalActions::Now, &self.0);
-    }
 }

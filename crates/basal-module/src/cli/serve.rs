@@ -4,13 +4,13 @@ use std::net::{SocketAddr, ToSocketAddrs};
 
 use basal_core::Failure;
 use serde_json::json;
-use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::Mutex;
 
 use super::{Exit, Report, print};
 use crate::daemon::Daemon;
 use crate::home::Home;
 use crate::io_failure;
+use crate::os::Signals;
 
 #[derive(Debug, clap::Args)]
 pub struct Serve {
@@ -39,30 +39,17 @@ pub async fn serve(home: &Home, args: &Serve, json: bool) -> Exit {
         ready["hooks"][name] = url.into();
     }
     print(Report::new(&ready, text), json).await;
-    let ended = daemon.run(signals.next(), signals.next()).await;
+    let signals = Mutex::new(signals);
+    let next = async || signals.lock().await.next().await;
+    let ended = daemon.run(next(), next()).await;
     ended.map_or_else(|failure| Report::of_failure(failure).exit, |()| Exit::Done)
 }
 
 async fn start(home: &Home, args: &Serve) -> Result<(Daemon, Signals), Failure> {
-    let listen = |kind| signal(kind).map_err(io_failure("listen for signals"));
-    let signals = [listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?];
-    let signals = Signals(Mutex::new(signals));
+    let mut signals = Signals::listen().map_err(io_failure("listen for signals"))?;
     let daemon = tokio::select! {
         daemon = Daemon::start(home, args.listen) => daemon?,
         () = signals.next() => return Err(Failure::new("interrupted", "interrupted")),
     };
     Ok((daemon, signals))
-}
-
-/// Listened for from the start, so that none is lost between two waits.
-struct Signals(Mutex<[Signal; 2]>);
-
-impl Signals {
-    async fn next(&self) {
-        let [interrupt, terminate] = &mut *self.0.lock().await;
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    }
 }

@@ -69,7 +69,7 @@ impl Listener for TcpListener {
     }
 
     fn turn_away(stream: TcpStream, text: &str) {
-        let _ = rustix::io::write(&stream, text.as_bytes());
+        let _ = stream.into_std().and_then(|mut it| io::Write::write(&mut it, text.as_bytes()));
     }
 }
 

@@ -4,6 +4,12 @@ mod clock;
 mod host;
 #[cfg(feature = "rig-kill-hook")]
 mod kill_hook;
+#[cfg(unix)]
+#[path = "pipes_unix.rs"]
+mod pipes;
+#[cfg(windows)]
+#[path = "pipes_windows.rs"]
+mod pipes;
 mod process;
 mod rules;
 
@@ -70,5 +76,6 @@ pub(crate) fn builtins(
 }
 
 fn worker() -> io::Result<PathBuf> {
-    Ok(std::env::current_exe()?.with_file_name("ck-basal-worker"))
+    Ok(std::env::current_exe()?
+        .with_file_name(format!("ck-basal-worker{}", std::env::consts::EXE_SUFFIX)))
 }

@@ -1,19 +1,12 @@
-//! Worker processes and their pipes.
+//! Worker processes.
 
-use std::io::{self, Write};
-use std::os::unix::net::UnixStream as Socket;
+use std::io;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use basal_runtime::Handle;
-use basal_runtime::seams::{Event, Pipe, Process, Processes, WorkerId};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::UnixStream;
-use tokio::sync::mpsc;
-
-const READ_BYTES: usize = 64 << 10;
+use basal_runtime::seams::{Pipe, Process, Processes, WorkerId};
 
 pub struct Launcher {
     handle: Handle,
@@ -38,16 +31,10 @@ impl Processes for Launcher {
                 self.program.display()
             ))
         })?;
-        input.set_nonblocking(true)?;
-        output.set_nonblocking(true)?;
-        let reader = UnixStream::from_std(output)?;
         let process = Arc::new(Mutex::new(process));
-        let (handle, unreaped) = (self.handle.clone(), process.clone());
-        tokio::spawn(async move {
-            listen(handle, worker, reader).await;
-            drop(unreaped);
-        });
-        Ok((Box::new(Worker(process)), Box::new(Outlet::new(input))))
+        let pipe =
+            super::pipes::attach(self.handle.clone(), worker, input, output, process.clone())?;
+        Ok((Box::new(Worker(process)), Box::new(pipe)))
     }
 }
 
@@ -71,50 +58,8 @@ impl Process for Worker {
     fn cpu_time(&self) -> Duration {
         self.process().cpu_time()
     }
-}
 
-async fn listen(handle: Handle, worker: WorkerId, mut reader: UnixStream) {
-    let mut buffer = Vec::with_capacity(READ_BYTES);
-    while let Ok(1..) = reader.read_buf(&mut buffer).await {
-        handle.post(Event::Bytes(worker, buffer.clone()));
-        buffer.clear();
-    }
-    handle.post(Event::Exited(worker));
-}
-
-/// Writes at once what the socket will take, and leaves the rest to a task.
-struct Outlet {
-    writer: Arc<(Socket, AtomicUsize)>,
-    backlog: mpsc::UnboundedSender<(Vec<u8>, usize)>,
-}
-
-impl Outlet {
-    fn new(writer: Socket) -> Outlet {
-        let writer = Arc::new((writer, AtomicUsize::new(0)));
-        let (backlog, mut chunks) = mpsc::unbounded_channel::<(Vec<u8>, usize)>();
-        let shared = writer.clone();
-        // A write fails only when the worker is gone, which the reader reports.
-        tokio::spawn(async move {
-            let (writer, waiting) = &*shared;
-            while let Some((bytes, written)) = chunks.recv().await {
-                // Watched only now, or each read of the worker's would wake this process.
-                UnixStream::from_std(writer.try_clone()?)?.write_all(&bytes[written..]).await?;
-                waiting.fetch_sub(1, Ordering::Relaxed);
-            }
-            io::Result::Ok(())
-        });
-        Outlet { writer, backlog }
-    }
-}
-
-impl Pipe for Outlet {
-    fn write(&mut self, bytes: Vec<u8>) {
-        let (writer, waiting) = &*self.writer;
-        let is_next = waiting.load(Ordering::Relaxed) == 0;
-        let written = if is_next { (&*writer).write(&bytes).unwrap_or(0) } else { 0 };
-        if written < bytes.len() {
-            waiting.fetch_add(1, Ordering::Relaxed);
-            let _ = self.backlog.send((bytes, written));
-        }
+    fn build(&self) -> &'static str {
+        crate::VERSION
     }
 }

@@ -1,7 +1,6 @@
 //! Keeping agents' rules in step with the config, since the process that holds the store may have
 //! started long before the operator denied a tool.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use basal_runtime::Handle;
@@ -15,7 +14,7 @@ pub struct RulesFile {
     seen: Option<(Stamp, Option<String>)>,
 }
 
-type Stamp = Option<(u64, u64, i64, i64)>;
+type Stamp = Option<String>;
 
 impl RulesFile {
     pub fn new(path: PathBuf) -> RulesFile {
@@ -25,7 +24,7 @@ impl RulesFile {
     /// Gives a warning while the file has a mistake. The rules from before then stand.
     pub fn refresh(&mut self, handle: &Handle) -> Option<String> {
         let file = self.path.metadata().ok();
-        let stamp = file.map(|it| (it.ino(), it.size(), it.ctime(), it.ctime_nsec()));
+        let stamp = file.map(|it| format!("{:?}", crate::os::stamp(&it)));
         if self.seen.as_ref().is_none_or(|(seen, _)| *seen != stamp) {
             let read = Config::read(&self.path).map(|config| handle.set_rules(config.rules()));
             // The cause is for the operator, since it can quote the config.

@@ -5,7 +5,6 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
-use crate::old_kernel;
 use crate::support::Place;
 
 #[track_caller]
@@ -53,6 +52,23 @@ fn a_missing_or_foreign_worker_is_named() {
     refused(&place, &["run", "test", "--yes"], 1, &["ck-basal-worker must be installed beside"]);
     std::os::unix::fs::symlink("/bin/true", place.path("ck-basal-worker")).unwrap();
     refused(&place, &["run", "test", "--yes"], 1, &["install both programs together"]);
+
+    // The real worker, but for one letter in the name of its build.
+    let mut worker = fs::read(env!("CARGO_BIN_EXE_ck-basal-worker")).unwrap();
+    let build = env!("BASAL_VERSION").as_bytes();
+    let at = worker.windows(build.len()).position(|it| it == build).unwrap();
+    worker[at + build.len() - 2] = b'?';
+    fs::write(place.path("other"), worker).unwrap();
+    let mut install = std::process::Command::new("install");
+    assert!(
+        install
+            .args(["other", "ck-basal-worker"])
+            .current_dir(place.path(""))
+            .status()
+            .unwrap()
+            .success()
+    );
+    refused(&place, &["run", "test", "--yes"], 1, &["from another build"]);
 }
 
 #[test]
@@ -98,7 +114,7 @@ fn a_kernel_without_landlock_runs_nothing_and_stores_nothing() {
     place.flow("test", json!({}), "return 1;");
     let run = &["run", "test", "--yes"];
     let expected = ["this kernel offers no Landlock; use Linux 5.13 or later"];
-    old_kernel::without_landlock(|| refused(&place, run, 1, &expected));
+    crate::old_kernel::without_landlock(|| refused(&place, run, 1, &expected));
     assert_eq!(place.call(&["runs"]).ok(), json!([]));
     assert_eq!(place.call(run).ok()["result"], 1);
 }

@@ -24,7 +24,7 @@ while read -r line; do
   printf '{"jsonrpc":"2.0","id":%s,"result":%s}\n' "$id" "$result"
 done"#;
 
-fn place() -> Place {
+pub fn place() -> Place {
     let place = Place::new();
     place.write("server.sh", SERVER);
     place.write("calls", "");
@@ -42,7 +42,7 @@ fn offer_look(place: &Place, only_reads: bool) {
     place.write("page2", &json!({"tools": [tool]}).to_string());
 }
 
-fn granting(ops: &[&str]) -> Value {
+pub fn granting(ops: &[&str]) -> Value {
     let grant =
         |name: &&str| name.split_once('/').map(|(module, op)| json!({"module": module, "op": op}));
     json!({"ops": ops.iter().filter_map(grant).collect::<Vec<_>>()})

@@ -71,6 +71,7 @@ impl Running {
 
     pub fn kill(self) {}
 
+    #[cfg(unix)]
     pub fn signal(&mut self, signal: rustix::process::Signal) {
         let pid = rustix::process::Pid::from_child(self.child());
         rustix::process::kill_process(pid, signal).unwrap();

@@ -1,4 +1,5 @@
 //! The real worker process: how it starts, what it cannot do, and how it ends.
+#![cfg(target_os = "linux")]
 
 mod old_kernel;
 #[cfg(target_arch = "x86_64")]

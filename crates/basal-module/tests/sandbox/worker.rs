@@ -58,7 +58,7 @@ impl Worker {
 
     pub fn hello(&mut self) -> (Vec<Layer>, Option<String>) {
         let hello = self.next(|frame| match frame {
-            FromWorker::Hello { protocol: PROTOCOL, confinement, failure } => {
+            FromWorker::Hello { protocol: PROTOCOL, confinement, failure, .. } => {
                 (confinement, failure.map(str::to_owned))
             }
             other => panic!("expected a hello, not {other:?}"),

@@ -30,7 +30,9 @@ impl Child {
         let mismatch = "ck-basal-worker is from another build; install both programs together";
         let (confinement, failure) = match self.decoder.next_frame() {
             Ok(None) => return Ok(false),
-            Ok(Some(FromWorker::Hello { protocol: PROTOCOL, confinement, failure })) => {
+            Ok(Some(FromWorker::Hello { protocol: PROTOCOL, build, confinement, failure }))
+                if build == self.process.build() =>
+            {
                 (confinement, failure)
             }
             Ok(Some(_)) | Err(_) => return Err(unavailable(mismatch)),

@@ -1,30 +1,20 @@
 //! Linux: each layer is applied, and then seen to hold.
 #![allow(unsafe_code)]
 
-use std::error::Error;
-use std::fs::File;
-use std::io::{self, ErrorKind};
-use std::mem::ManuallyDrop;
-use std::os::fd::FromRawFd;
-use std::time::Duration;
+use std::io;
 
 use basal_proto::Layer;
 use landlock::{ABI, Access, AccessFs, AccessNet, Ruleset, RulesetAttr, RulesetStatus, Scope};
 use libc::{c_int, c_ulong};
 
-use super::seccomp;
+use super::{Applied, Step, is_denied, require, seccomp};
 
-type Applied = Result<(), Box<dyn Error>>;
+pub const VARIABLES: [&str; 0] = [];
 
-/// A layer, how to apply it, and what to do if that fails.
-type Step = (Layer, fn() -> Applied, &'static str);
-
-const LET_BASAL_START_IT: &str = "let ck-basal start the worker, with no wrapper in between";
 const ALLOW_PRCTL: &str = "allow prctl in the container or service that runs basal";
 
 /// Seccomp is last, because it forbids the calls that the others make.
-const STEPS: [Step; 7] = [
-    (Layer::EmptyEnvironment, empty_environment, LET_BASAL_START_IT),
+pub const STEPS: [Step; 6] = [
     (Layer::NoNewPrivileges, no_new_privileges, ALLOW_PRCTL),
     (Layer::NotDumpable, not_dumpable, ALLOW_PRCTL),
     (Layer::DiesWithParent, dies_with_parent, ALLOW_PRCTL),
@@ -46,28 +36,14 @@ const STEPS: [Step; 7] = [
     ),
 ];
 
-/// Adds each layer that holds to `layers`. An error gives the cause and the fix.
-pub fn confine(layers: &mut Vec<Layer>) -> Result<(), String> {
-    keep_freed_memory();
-    for (layer, apply, fix) in STEPS {
-        apply().map_err(|cause| format!("the worker cannot confine itself: {cause}; {fix}"))?;
-        layers.push(layer);
-    }
-    Ok(())
-}
-
 /// By default glibc returns each freed realm to the kernel, and faults it in again for the next.
-fn keep_freed_memory() {
+#[cfg(target_env = "gnu")]
+pub fn keep_freed_memory() {
     // SAFETY: these only set numbers that the allocator reads.
-    #[cfg(target_env = "gnu")]
     unsafe {
         libc::mallopt(libc::M_TRIM_THRESHOLD, 4 << 20);
         libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
     }
-}
-
-fn require(holds: bool, otherwise: &str) -> Applied {
-    if holds { Ok(()) } else { Err(otherwise.into()) }
 }
 
 /// For the options that take one number, or none.
@@ -78,11 +54,6 @@ fn prctl(option: c_int, value: c_int) -> Result<c_int, String> {
         -1 => Err(format!("prctl {option} failed: {}", io::Error::last_os_error())),
         result => Ok(result),
     }
-}
-
-/// Clearing it here would be too late: the values would still be in this process's memory.
-fn empty_environment() -> Applied {
-    require(std::env::vars_os().next().is_none(), "it was started with environment variables")
 }
 
 fn no_new_privileges() -> Applied {
@@ -116,8 +87,7 @@ fn landlock() -> Applied {
     };
     let status = restrict().map_err(|error| format!("Landlock failed: {error}"))?;
     require(status.ruleset != RulesetStatus::NotEnforced, "this kernel offers no Landlock")?;
-    let denied = File::open("/").is_err_and(|error| error.kind() == ErrorKind::PermissionDenied);
-    require(denied, "Landlock did not stop it from opening a directory")
+    require(is_denied("/".as_ref()), "Landlock did not stop it from opening a directory")
 }
 
 fn standard_descriptors_only() -> Applied {
@@ -136,33 +106,4 @@ fn seccomp() -> Applied {
     seccomp::apply().map_err(|error| format!("seccomp failed: {error}"))?;
     let mode = prctl(libc::PR_GET_SECCOMP, 0)?;
     require(mode == libc::SECCOMP_MODE_FILTER as c_int, "its seccomp filter is not in force")
-}
-
-/// Ends the process without running anything, so it is safe from inside the allocator.
-pub fn exit(status: i32) -> ! {
-    // SAFETY: `_exit` has no preconditions.
-    unsafe { libc::_exit(status) }
-}
-
-/// Standard input and output, without the buffers and locks that std puts on them.
-pub struct Channel;
-
-impl Channel {
-    pub fn input(&self) -> ManuallyDrop<File> {
-        // SAFETY: the descriptor is open for the life of the process, and this never closes it.
-        ManuallyDrop::new(unsafe { File::from_raw_fd(libc::STDIN_FILENO) })
-    }
-
-    /// `pause` is under a second.
-    pub fn has_input_within(&self, pause: Duration) -> bool {
-        let mut input = libc::pollfd { fd: libc::STDIN_FILENO, events: libc::POLLIN, revents: 0 };
-        let pause = libc::timespec { tv_sec: 0, tv_nsec: pause.subsec_nanos().into() };
-        // SAFETY: it is lent one descriptor's entry and a time, and no signal mask.
-        unsafe { libc::ppoll(&mut input, 1, &pause, std::ptr::null()) != 0 }
-    }
-
-    pub fn output(&self) -> ManuallyDrop<File> {
-        // SAFETY: as above.
-        ManuallyDrop::new(unsafe { File::from_raw_fd(libc::STDOUT_FILENO) })
-    }
 }

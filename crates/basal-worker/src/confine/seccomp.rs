@@ -1,4 +1,4 @@
-//! The system calls that a worker may make. Any other kills it.
+//! The system calls that a worker may make. Any other kills it. x86-64 and AArch64 both have each.
 
 use std::collections::BTreeMap;
 
@@ -32,6 +32,9 @@ const ALLOWED: &[(libc::c_long, &[Condition])] = &[
     (libc::SYS_munmap, &[]),
     // Each runtime seeds its hash tables, which no script can observe.
     (libc::SYS_getrandom, &[]),
+    // Each runtime reads the clock. That is a system call only where the vDSO has no clock source.
+    (libc::SYS_clock_gettime, &[]),
+    (libc::SYS_gettimeofday, &[]),
     // The first realm calls `pthread_once`, which ends by waking waiters that cannot exist.
     (libc::SYS_futex, &[(1, Eq, libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG)]),
     // To check that this filter is in force.

@@ -4,9 +4,6 @@
 //! So the parser gets a stack that is enough for all of them, and touches only what it needs.
 #![allow(unsafe_code)]
 
-use std::panic::{self, AssertUnwindSafe};
-use std::ptr;
-
 use super::{Flaw, TOO_DEEP};
 
 /// Several times what the deepest-reaching token takes in a build without optimisation.
@@ -27,15 +24,27 @@ pub fn with_room_for<T>(source: &str, work: impl FnOnce() -> Result<T, Flaw>) ->
         return work();
     }
     let bytes = (tokens * TOKEN_BYTES).next_multiple_of(GUARD_BYTES);
-    let stack = Stack::map(GUARD_BYTES + bytes)
-        .ok_or_else(|| Flaw::new(0, "the script is too long to parse"))?;
+    on_stack(bytes, work).unwrap_or_else(|| Err(Flaw::new(0, "the script is too long to parse")))
+}
+
+#[cfg(windows)]
+fn on_stack<T>(bytes: usize, work: impl FnOnce() -> T) -> Option<T> {
+    Some(stacker::grow(bytes, work))
+}
+
+/// Not with `stacker`, which calls `mprotect`.
+#[cfg(unix)]
+fn on_stack<T>(bytes: usize, work: impl FnOnce() -> T) -> Option<T> {
+    use std::panic::{self, AssertUnwindSafe};
+
+    let stack = Stack::map(GUARD_BYTES + bytes)?;
     // SAFETY: above its guard the mapping is `bytes` of writable, page-aligned memory that outlives
     // the call, and no panic unwinds out of it.
     let outcome = unsafe {
         let base = stack.start.cast::<u8>().add(GUARD_BYTES);
         psm::on_stack(base, bytes, || panic::catch_unwind(AssertUnwindSafe(work)))
     };
-    outcome.unwrap_or_else(|panic| panic::resume_unwind(panic))
+    Some(outcome.unwrap_or_else(|panic| panic::resume_unwind(panic)))
 }
 
 /// At least as many as the tokens that can open a level.
@@ -58,17 +67,19 @@ fn count_tokens(source: &str) -> Result<usize, Flaw> {
 }
 
 /// A mapping whose lowest pages fault.
+#[cfg(unix)]
 struct Stack {
     start: *mut libc::c_void,
     bytes: usize,
 }
 
+#[cfg(unix)]
 impl Stack {
     fn map(bytes: usize) -> Option<Self> {
         let flags = libc::MAP_ANONYMOUS | libc::MAP_PRIVATE | libc::MAP_NORESERVE;
         let access = libc::PROT_READ | libc::PROT_WRITE;
         // SAFETY: the kernel picks an address that nothing uses.
-        let start = unsafe { libc::mmap(ptr::null_mut(), bytes, access, flags, -1, 0) };
+        let start = unsafe { libc::mmap(std::ptr::null_mut(), bytes, access, flags, -1, 0) };
         let stack = (start != libc::MAP_FAILED).then(|| Self { start, bytes })?;
         // A confined worker may not call `mprotect`.
         // SAFETY: this replaces the start of the mapping just made.
@@ -79,6 +90,7 @@ impl Stack {
     }
 }
 
+#[cfg(unix)]
 impl Drop for Stack {
     fn drop(&mut self) {
         // SAFETY: the mapping is ours, and nothing runs on it any more.

@@ -2,43 +2,25 @@
 //!
 //! They stand behind the same host seam and op table as the rest. No subc or NATS type leaves here.
 
-mod calls;
-mod decisions;
-mod door;
-mod events;
-mod installs;
 mod jetstream;
-mod management;
-mod manifest;
-mod member;
 mod nodes;
-mod peers;
-mod provider;
-mod stamp;
+#[cfg_attr(windows, path = "no_subc.rs")]
+mod subc;
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
-use basal_core::{Failure, Json};
+use basal_core::Failure;
 use basal_runtime::Handle;
-use basal_runtime::ops::Caller;
-pub use calls::MODEL;
-pub use manifest::{Build, manifest};
-pub use member::{Member, take_launch_nonce};
 pub use nodes::share_events;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+pub use subc::Fleet;
+#[cfg(unix)]
+pub use subc::{Build, Member, manifest, take_launch_nonce};
+
+/// The name of the route that stands for every model of the fleet.
+pub const MODEL: &str = "fleet";
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LAST_PAUSE: Duration = Duration::from_secs(5);
-
-/// The host adapters of a member of a fleet.
-pub struct Fleet {
-    peers: peers::Peers,
-    scopes: installs::Scopes,
-    /// The tools, as `module/tool`, that the config says honour a `call_key`.
-    keyed: BTreeSet<String>,
-}
 
 /// Does `work` again and again until the driver stops. A failure shows in `health` under `label`.
 async fn keep_up(label: &str, handle: &Handle, mut work: impl AsyncFnMut() -> Result<(), Failure>) {
@@ -61,20 +43,4 @@ async fn keep_up(label: &str, handle: &Handle, mut work: impl AsyncFnMut() -> Re
             }
         }
     }
-}
-
-/// Calls one of basal's own ops as the operator.
-async fn op(handle: &Handle, name: &str, params: &impl Serialize) -> Result<Json, Failure> {
-    handle.op(Caller::Operator, None, name, Json::of(params)).await
-}
-
-/// Reads what `from` answered.
-fn decode<T: DeserializeOwned>(from: &str, answer: &Json) -> Result<T, Failure> {
-    answer.read().map_err(|error| {
-        Failure::new("reply_unreadable", format!("the reply of {from} cannot be read: {error}"))
-    })
-}
-
-fn random_hex() -> String {
-    format!("{:016x}", getrandom::u64().expect("the system has entropy"))
 }

@@ -158,10 +158,10 @@ impl Bond {
     pub fn spawn(command: &mut Command) -> io::Result<(Child, Bond)> {
         let job = Bond::new(0)?;
         let child = command.creation_flags(CREATE_NEW_PROCESS_GROUP).kill_on_drop(true).spawn()?;
-        // SAFETY: both handles are open. It fails for a child that has ended, which needs no job.
-        child
-            .raw_handle()
-            .inspect(|it| _ = unsafe { AssignProcessToJobObject(job.0.as_raw_handle(), *it) });
+        if let Some(process) = child.raw_handle() {
+            // SAFETY: both handles are open. It fails for a child that has ended, which needs no job.
+            unsafe { AssignProcessToJobObject(job.0.as_raw_handle(), process) };
+        }
         Ok((child, job))
     }
 

@@ -11,6 +11,8 @@ mod holder;
 mod home;
 mod http;
 mod mcp;
+#[cfg(unix)]
+mod member;
 mod models;
 mod modules;
 mod notify;

@@ -30,7 +30,7 @@ pub fn measure(_: &Scope) -> anyhow::Result<Envelope> {
         clippy.env("PATH", format!("{}:{}", programs.display(), std::env::var("PATH")?));
         // Without the simulator's flags, as `cargo install` builds.
         clippy.env("RUSTFLAGS", "").env("CARGO_TARGET_DIR", target_folder()?.join("targets"));
-        clippy.envs(["CC", "AR"].map(|tool| (format!("{tool}_{target}"), &stub)));
+        clippy.envs(["CC", "AR", "CC_MASM_ASM"].map(|tool| (format!("{tool}_{target}"), &stub)));
         found.extend(findings(clippy)?.iter().map(|it| format!("{target}: {it}")));
     }
     envelope.set("targets", TARGETS.len());

@@ -39,7 +39,7 @@ use tracing_subscriber::prelude::*;
 
 use crate::client::Client;
 use crate::home::Home;
-use crate::{fleet, io_failure};
+use crate::io_failure;
 use args::{Args, Verb};
 use terminal::during;
 
@@ -103,6 +103,7 @@ pub fn main() -> ExitCode {
         let message = "give one verb, or else `--subc` or `--manifest`";
         bad_usage(&help::command().error(ErrorKind::MissingSubcommand, message));
     }
+    #[cfg(unix)]
     if args.subc.is_some()
         && let Err(failure) = basal_fleet::take_launch_nonce()
     {
@@ -146,13 +147,20 @@ fn bad_usage(error: &clap::Error) -> ! {
 async fn run(Args { home, json, subc, verb, .. }: Args) -> Exit {
     let verb = match (verb, subc) {
         (Some(verb), _) => verb,
+        #[cfg(windows)]
+        (None, _) => {
+            let message = "basal joins a fleet only on Linux and macOS";
+            return Report::of_failure(basal_core::Failure::new("invalid_arguments", message)).exit;
+        }
+        #[cfg(unix)]
         (None, Some(file)) => {
-            let served = fleet::serve(&file, home, interrupted()).await;
+            let served = crate::member::serve(&file, home, interrupted()).await;
             return served.map_or_else(|failure| Report::of_failure(failure).exit, |()| Exit::Done);
         }
+        #[cfg(unix)]
         (None, None) => {
-            return print(Report::new(&basal_fleet::manifest(fleet::BUILD), String::new()), true)
-                .await;
+            let manifest = basal_fleet::manifest(crate::member::BUILD);
+            return print(Report::new(&manifest, String::new()), true).await;
         }
     };
     // There, stdout is the protocol's.

@@ -12,11 +12,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::withhold;
-use crate::Fleet;
-use crate::peers::{Miss, Way};
-
-/// The name of the route that stands for every model of the fleet.
-pub const MODEL: &str = "fleet";
+use crate::subc::Fleet;
+use crate::subc::peers::{Miss, Way};
 
 const ROUTING: &str = "prefrontal-routing";
 const KEPT_MS: i64 = 7 * 86_400_000;
@@ -112,7 +109,7 @@ pub async fn ask(
         return Err(Miss::Refused(failure));
     }
     // It has cost something, so it keeps its reservation, and the next try is a new run.
-    plan.send["send_id"] = format!("{}.{}", dispatch.key, crate::random_hex()).into();
+    plan.send["send_id"] = format!("{}.{}", dispatch.key, crate::subc::random_hex()).into();
     handle.write_note(note, Some(plan), Some(KEPT_MS)).await.map_err(Miss::Unknown)?;
     Err(Miss::Unknown(failure))
 }

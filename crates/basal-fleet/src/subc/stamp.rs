@@ -6,7 +6,7 @@ use cortexkit_role_tool_provider::scope::ScopeIdentity;
 use subc_client_rs::{CallMode, RouteBindRequest};
 use subc_protocol::{Principal, RouteTarget};
 
-use crate::peers::CORE;
+use crate::subc::peers::CORE;
 
 const OPERATOR: &str = "callosum";
 

@@ -17,10 +17,11 @@ use futures_util::{StreamExt, stream};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::door::Inside;
 use crate::jetstream::{commit, failed, published_at, pump, skip};
-use crate::peers::{Miss, ToolCall, Way, unwrap};
-use crate::{Fleet, decode, keep_up};
+use crate::keep_up;
+use crate::subc::door::Inside;
+use crate::subc::peers::{Miss, ToolCall, Way, unwrap};
+use crate::subc::{Fleet, decode};
 
 const BUS: &str = "ckbus";
 const FETCH: &str = "events_get";

@@ -12,8 +12,8 @@ use subc_protocol::ErrorBody;
 
 use super::programs::Call;
 use super::{Provider, result};
-use crate::door::refusal;
-use crate::stamp::Stamp;
+use crate::subc::door::refusal;
+use crate::subc::stamp::Stamp;
 
 const COUNT: &str = "late/count";
 /// So that a page of the largest results fits in one frame.

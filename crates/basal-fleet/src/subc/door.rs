@@ -17,10 +17,10 @@ use subc_protocol::error_codes::MODULE_RELOADING;
 use subc_protocol::{ErrorBody, ModuleHelloAckBody};
 use tokio::sync::oneshot;
 
-use crate::manifest::BUSY;
-use crate::provider::{GivenUp, Provider};
-use crate::stamp::Stamp;
-use crate::{Fleet, management};
+use crate::subc::manifest::BUSY;
+use crate::subc::provider::{GivenUp, Provider};
+use crate::subc::stamp::Stamp;
+use crate::subc::{Fleet, management};
 
 /// As many as an agent's programs can be, so that none of them takes a slot from other requests.
 const MAX_LONG_REQUESTS: usize = 1_024;
@@ -141,7 +141,7 @@ impl ModuleHandler for Door {
         }
         RequestPools::new().with_long_held(MAX_LONG_REQUESTS, |body| {
             let name = serde_json::from_slice::<Named>(body).map(|it| it.name).unwrap_or_default();
-            match management::MAY_WAIT.contains(&&*name) || name == crate::provider::TOOL {
+            match management::MAY_WAIT.contains(&&*name) || name == crate::subc::provider::TOOL {
                 true => RequestClass::long_held(),
                 false => RequestClass::default_pool(),
             }

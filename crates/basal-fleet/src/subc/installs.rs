@@ -12,11 +12,12 @@ use serde_json::{Value, json};
 use subc_client_rs::ScopeSelector;
 use subc_protocol::Principal;
 
-use crate::decisions::envelope;
-use crate::door::Inside;
-use crate::peers::{CORE, Miss, Way};
-use crate::stamp::reserved;
-use crate::{Fleet, decode, keep_up, op};
+use crate::keep_up;
+use crate::subc::decisions::envelope;
+use crate::subc::door::Inside;
+use crate::subc::peers::{CORE, Miss, Way};
+use crate::subc::stamp::reserved;
+use crate::subc::{Fleet, decode, op};
 
 /// Core's hints are not promised to arrive.
 const LOOK_AGAIN: Duration = Duration::from_secs(30);

@@ -22,11 +22,11 @@ use serde_json::json;
 use subc_protocol::ErrorBody;
 
 use super::{GivenUp, Provider, TOOL, late, result};
-use crate::calls::Context;
-use crate::door::refusal;
-use crate::op;
-use crate::peers::{CORE, Way};
-use crate::stamp::Stamp;
+use crate::subc::calls::Context;
+use crate::subc::door::refusal;
+use crate::subc::op;
+use crate::subc::peers::{CORE, Way};
+use crate::subc::stamp::Stamp;
 
 /// By run: an [`Open`].
 const OPEN: &str = "program/open/";
@@ -138,7 +138,7 @@ impl Provider {
     ) -> Result<RunId, Failure> {
         let scope = stamp.scope.clone().expect("an agent is known by its scope");
         let now = self.handle.link(|link| Ok(link.now())).await?;
-        let name = format!("cm-{}", crate::random_hex());
+        let name = format!("cm-{}", crate::subc::random_hex());
         let wanted = json!({
             "agent_id": agent, "run_id": name,
             "invoking_scope": {"ref": scope.scope_ref, "epoch": scope.scope_epoch},

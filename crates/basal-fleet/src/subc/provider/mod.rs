@@ -20,8 +20,8 @@ use serde_json::{Map, Value, json};
 use subc_client_rs::CallMode;
 use subc_protocol::ErrorBody;
 
-use crate::stamp::{Role, Stamp};
-use crate::{Build, Fleet};
+use crate::subc::stamp::{Role, Stamp};
+use crate::subc::{Build, Fleet};
 
 pub const TOOL: &str = "codemode";
 const SEMANTICS: u64 = 1;
@@ -78,7 +78,7 @@ impl Provider {
         build: Build,
     ) -> Result<Arc<Provider>, Failure> {
         let provider =
-            Arc::new(Provider { fleet, handle, build, incarnation: crate::random_hex() });
+            Arc::new(Provider { fleet, handle, build, incarnation: crate::subc::random_hex() });
         provider.follow_open().await?;
         Ok(provider)
     }

@@ -9,9 +9,9 @@ use basal_runtime::ops::{Caller, TABLE, UNVERIFIED};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::door::Inside;
-use crate::stamp::{Role, Stamp};
-use crate::{decode, installs, op};
+use crate::subc::door::Inside;
+use crate::subc::stamp::{Role, Stamp};
+use crate::subc::{decode, installs, op};
 
 const HINTS: [&str; 2] = ["flow.install_decided", "flow.install_revoked"];
 /// Approval is core's to give, programs come through the tool, and events through the bus.

@@ -4,14 +4,14 @@ mod models;
 mod ops;
 mod sinks;
 
+use crate::MODEL;
 use basal_core::calls::{Dispatch, Origin, Reply, Request};
 use basal_core::{Failure, Json};
 use basal_runtime::Handle;
-pub use models::MODEL;
 pub(crate) use ops::Context;
 
-use crate::Fleet;
-use crate::peers::{Miss, reply};
+use crate::subc::Fleet;
+use crate::subc::peers::{Miss, reply};
 
 impl Fleet {
     /// Makes one try, or gives nothing if the call is for the built-in adapters.

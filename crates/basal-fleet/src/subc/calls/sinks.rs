@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{stamp, withhold};
-use crate::Fleet;
-use crate::peers::{CORE, Miss, Way};
+use crate::subc::Fleet;
+use crate::subc::peers::{CORE, Miss, Way};
 
 const STATUS_TTL_MS: u64 = 1_800_000;
 

@@ -9,7 +9,7 @@ use subc_protocol::manifest::{
     SelfSignalKind, SignalAnchor, Tool, build_provenance,
 };
 
-use crate::{management, provider};
+use crate::subc::{management, provider};
 
 /// The health gauge that holds a drain open while it is above zero.
 pub const BUSY: &str = "settling";

@@ -11,9 +11,10 @@ use basal_runtime::ops::inbox::Inbox;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::door::Inside;
-use crate::peers::{CORE, Miss, TIMED_OUT, UNREADABLE, Way};
-use crate::{decode, keep_up, op};
+use crate::keep_up;
+use crate::subc::door::Inside;
+use crate::subc::peers::{CORE, Miss, TIMED_OUT, UNREADABLE, Way};
+use crate::subc::{decode, op};
 
 /// By card: its [`Mirror`].
 const MIRRORS: &str = "consent/card/";

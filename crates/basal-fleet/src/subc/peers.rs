@@ -131,7 +131,7 @@ impl Peers {
         params: &impl Serialize,
     ) -> Result<T, Miss> {
         let result = self.manage(way, method, params).await?;
-        crate::decode(method, &result).map_err(Miss::Unknown)
+        crate::subc::decode(method, &result).map_err(Miss::Unknown)
     }
 
     pub async fn manage(

@@ -11,11 +11,11 @@ use subc_client_rs::{ModuleHandle, SubcModuleError};
 use tokio::sync::oneshot;
 use tokio::task::{JoinHandle, JoinSet};
 
-use crate::door::{Door, Inside, Shared};
-use crate::manifest::{Build, module_manifest};
-use crate::peers::Peers;
-use crate::provider::Provider;
-use crate::{Fleet, decisions, events, installs};
+use crate::subc::door::{Door, Inside, Shared};
+use crate::subc::manifest::{Build, module_manifest};
+use crate::subc::peers::Peers;
+use crate::subc::provider::Provider;
+use crate::subc::{Fleet, decisions, events, installs};
 
 /// Once the daemon is gone, only calls that do not go through it can still be answered.
 const LAST_DRAIN_MS: u64 = 2_000;

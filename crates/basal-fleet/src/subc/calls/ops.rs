@@ -13,9 +13,9 @@ use subc_client_rs::{CatalogEntry, ExecutionMode, ProviderRole, ScopeSelector};
 use subc_protocol::manifest::ManagementOperationKind;
 
 use super::{stamp, withhold};
-use crate::Fleet;
-use crate::peers::{CORE, Miss, ToolCall, Way};
-use crate::stamp::reserved;
+use crate::subc::Fleet;
+use crate::subc::peers::{CORE, Miss, ToolCall, Way};
+use crate::subc::stamp::reserved;
 
 const BOARD_READ: &str = "board.read";
 

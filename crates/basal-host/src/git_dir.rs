@@ -16,7 +16,11 @@ const MAX_FILE_BYTES: u64 = 8 << 20;
 /// Refuses a write to a `.git`, into a bare repository, or that would make a folder into one.
 pub(crate) fn refuse_write(real: &Path) -> Result<(), Failure> {
     let is_git_data = |folder: &Path| {
-        let has = |name| real.starts_with(folder.join(name)) || folder.join(name).exists();
+        // On macOS and Windows, git finds `HEAD` in a file that is named `head`.
+        let next = real.strip_prefix(folder).ok().and_then(|rest| rest.iter().next());
+        let has = |name| {
+            next.is_some_and(|it| it.eq_ignore_ascii_case(name)) || folder.join(name).exists()
+        };
         folder.file_name().is_some_and(|name| name.eq_ignore_ascii_case(".git"))
             || has("HEAD") && (has("commondir") || has("objects") && has("refs"))
     };

@@ -32,6 +32,13 @@ pub struct Family {
 }
 
 impl Family {
+    pub fn command(program: &str) -> Command {
+        // There std finds only an `.exe`, and `npx` is a `.cmd`.
+        #[cfg(windows)]
+        let program = which::which(program).unwrap_or_else(|_| program.into());
+        Command::new(program)
+    }
+
     pub fn spawn(command: &mut Command) -> io::Result<Family> {
         let (child, bond) = one_at_a_time(|| os::Bond::spawn(command))?;
         Ok(Family { child, bond })

@@ -61,11 +61,11 @@ impl Home {
         if !taken(file.try_lock())? {
             return Ok(None);
         }
-        // The last holder's socket leads nowhere, or on Windows to whoever takes its name.
-        match fs::remove_file(self.path.join(SOCKET)) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
-            _ => Ok(Some(file)),
+        // There the file names the last holder's pipe, a name that anyone may now take.
+        if cfg!(windows) && self.socket().exists() {
+            fs::remove_file(self.socket())?;
         }
+        Ok(Some(file))
     }
 
     /// Like [`Self::try_lock`], but leaves the store to a daemon that is waiting for it.

@@ -45,6 +45,13 @@ impl From<Prices> for Price {
     }
 }
 
+impl Model {
+    pub fn key_variable(&self) -> Option<String> {
+        let Some(Key::Env(name)) = &self.0.key else { return None };
+        Some(name.clone())
+    }
+}
+
 impl Fields {
     fn check(self) -> Result<ModelConfig, &'static str> {
         let Fields { api, url: Base(url), model, max_output_field, .. } = self;

@@ -36,6 +36,8 @@ pub struct Channel {
     agent: Option<String>,
     target: Target,
     format: Format,
+    /// The variables that hold models' keys. With one, a woken agent could spend past any budget.
+    keys: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -64,6 +66,7 @@ impl Note {
 }
 
 pub fn channels(config: &Config) -> Vec<Channel> {
+    let keys: Vec<_> = config.models.iter().filter_map(|model| model.key_variable()).collect();
     let operator = config.notify.iter().zip(1..).map(|(notify, number)| {
         let words: Vec<&String> = match &notify.target {
             Target::Url { secret, .. } => secret.iter().map(|name| &name.0).collect(),
@@ -80,6 +83,7 @@ pub fn channels(config: &Config) -> Vec<Channel> {
             agent: None,
             target: notify.target.clone(),
             format: notify.format,
+            keys: keys.clone(),
         }
     });
     let agents = config.agents.iter().filter_map(|(Name(name), agent)| {
@@ -90,6 +94,7 @@ pub fn channels(config: &Config) -> Vec<Channel> {
             agent: Some(name.clone()),
             target: Target::Command(agent.on_wake.clone()?),
             format: Format::Json,
+            keys: keys.clone(),
         })
     });
     operator.chain(agents).collect()
@@ -130,9 +135,11 @@ impl Channel {
             Target::Url { url, secret } => {
                 post(builtins, url, secret.as_ref(), content_type, text).await?
             }
-            Target::Command(program) => feed(program, text + "\n").await.map_err(|error| {
-                Failure::new("io_error", format!("`{}` failed: {error}", program.name))
-            })?,
+            Target::Command(program) => {
+                feed(program, &self.keys, text + "\n").await.map_err(|error| {
+                    Failure::new("io_error", format!("`{}` failed: {error}", program.name))
+                })?
+            }
         }
         op(handle, "outbox.ack", &json!({"channel": self.id, "number": note.number}))
             .await
@@ -189,8 +196,9 @@ async fn post(
 }
 
 /// What a flow wrote goes to stdin, and never into an argument or the environment.
-async fn feed(program: &Program, input: String) -> io::Result<()> {
-    let mut command = tokio::process::Command::new(&program.name);
+async fn feed(program: &Program, keys: &[String], input: String) -> io::Result<()> {
+    let mut command = Family::command(&program.name);
+    keys.iter().for_each(|name| _ = command.env_remove(name));
     command.args(&program.args).stdin(Stdio::piped()).stdout(Stdio::null());
     let child = &mut Family::spawn(&mut command)?.child;
     let mut stdin = child.stdin.take().expect("stdin is a pipe");

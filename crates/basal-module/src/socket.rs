@@ -16,6 +16,7 @@ use crate::os::{LocalListener, connect};
 const MAX_REQUEST_BYTES: u64 = 32 << 20;
 
 /// In place of a request: a daemon wants the store.
+const PATIENCE: std::time::Duration = std::time::Duration::from_millis(50);
 const YIELD: &str = "\"yield\"\n";
 
 /// Each call in flight has a timeout of its own, well within this.
@@ -47,7 +48,11 @@ impl Request {
 }
 
 pub async fn ask_to_yield(socket: &Path) -> io::Result<()> {
-    connect(socket).await?.write_all(YIELD.as_bytes()).await
+    let mut stream = connect(socket).await?;
+    stream.write_all(YIELD.as_bytes()).await?;
+    // macOS can name a peer only while that is connected.
+    let _ = tokio::time::timeout(PATIENCE, stream.read(&mut [0])).await;
+    Ok(())
 }
 
 pub async fn serve(mut listener: LocalListener, handle: Handle) {
@@ -55,8 +60,8 @@ pub async fn serve(mut listener: LocalListener, handle: Handle) {
     loop {
         match listener.accept().await {
             Ok(stream) => drop(connections.spawn(answer(stream, handle.clone()))),
-            // Out of descriptors, most likely: wait for one to come free.
-            Err(_) => drop(connections.join_next().await),
+            // Out of descriptors, most likely.
+            Err(_) => tokio::time::sleep(PATIENCE).await,
         }
         while connections.try_join_next().is_some() {}
         tokio::task::yield_now().await;

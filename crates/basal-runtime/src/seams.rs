@@ -59,9 +59,7 @@ pub trait Processes {
 pub trait Process {
     fn cpu_time(&self) -> Duration;
     /// The build that its greeting must name.
-    fn build(&self) -> &'static str {
-        ""
-    }
+    fn build(&self) -> &'static str;
 }
 
 /// The IPC seam, towards one worker.

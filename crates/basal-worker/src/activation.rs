@@ -15,7 +15,7 @@ use crate::globals::Purpose;
 use crate::globals::tools::Names;
 use crate::json::{self, Refusal};
 use crate::link::Link;
-use crate::{ffi, globals, hint, native};
+use crate::{ffi, globals, hint, native, unhandled};
 
 /// Left out: the compiler, `WeakRef` and `FinalizationRegistry`, and `performance`.
 type Intrinsics = (Date, RegExp, Json, Proxy, MapSet, TypedArrays, Promise);
@@ -44,6 +44,7 @@ impl Realm {
         let budget = Rc::new(Budget::new(link.clone()));
         let context = ffi::metered_context::<Intrinsics>(&budget)
             .map_err(|error| Failure::new("script_error", error.to_string()))?;
+        context.runtime().set_host_promise_rejection_tracker(Some(Box::new(unhandled::track)));
         context.with(|ctx| {
             Bridge::install(&ctx, link.clone())
                 .and_then(|()| globals::install(&ctx, api, purpose))
@@ -153,7 +154,10 @@ fn advance(ctx: &Ctx, began: Result<()>) -> Stop {
     }
     let script = bridge.script.get().expect("a script that failed to start is not advanced");
     match script.result::<Value>() {
-        Some(Ok(value)) => returned(&value),
+        Some(Ok(value)) => {
+            let progress = returned(&value)?;
+            unhandled::first(ctx).map_or(Ok(progress), |thrown| Err(thrown.into()))
+        }
         Some(Err(error)) => Err(failure::caught(ctx, error).into()),
         None if bridge.has_open_calls() => Ok(Progress::Idle),
         None => {

@@ -15,6 +15,7 @@ use crate::globals::tools::Names;
 use crate::link::Link;
 use crate::native;
 use crate::source::Shifts;
+use crate::unhandled::Unhandled;
 
 pub const MAX_NOTE_BYTES: usize = 64 << 10;
 const MAX_RUN_NOTE_BYTES: usize = 1 << 20;
@@ -40,6 +41,7 @@ pub struct Bridge<'js> {
     pub models: OnceCell<Object<'js>>,
     /// Set when a callback fails where no promise of the script's can tell.
     pub failure: OnceCell<Failure>,
+    pub unhandled: RefCell<Unhandled<'js>>,
     /// The time of the last delivery, in Unix milliseconds.
     pub now: Cell<i64>,
     random: RefCell<Option<BufReader<blake3::OutputReader>>>,
@@ -110,6 +112,7 @@ impl<'js> Bridge<'js> {
             modules: RefCell::default(),
             models: OnceCell::new(),
             failure: OnceCell::new(),
+            unhandled: RefCell::default(),
             now: Cell::default(),
             random: RefCell::default(),
             calls: RefCell::default(),

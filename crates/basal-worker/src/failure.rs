@@ -73,6 +73,10 @@ impl Thrown {
         Self { summary, place, code }
     }
 
+    pub fn was_captured(&self) -> bool {
+        self.code.as_deref() == Some("captured")
+    }
+
     pub fn is_stack_overflow(&self) -> bool {
         self.summary == "RangeError: Maximum call stack size exceeded"
     }
@@ -161,6 +165,12 @@ impl<'js> CallSite<'js> {
             Some(fields) => fields,
             None => Object::new(ctx.clone())?,
         };
+        // Scripts and basal go by `code`, so a module cannot set it.
+        if let Some(own) =
+            data.get::<_, Option<Value>>("code")?.filter(|_| rejection.code == "tool_error")
+        {
+            native::define(&data, "tool_code", own)?;
+        }
         native::define(&data, "code", rejection.code)?;
         native::define_hidden(&error, "name", HOST_ERROR)?;
         native::define_hidden(&error, "message", rejection.message)?;

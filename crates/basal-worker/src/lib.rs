@@ -19,6 +19,7 @@ mod native;
 mod portable;
 mod serve;
 mod source;
+mod unhandled;
 mod web;
 
 pub use engine::Engine;

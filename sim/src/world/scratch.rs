@@ -41,6 +41,10 @@ impl Processes for ScratchProcesses {
 struct Prompt;
 
 impl Process for Prompt {
+    fn build(&self) -> &'static str {
+        ""
+    }
+
     fn cpu_time(&self) -> Duration {
         Duration::ZERO
     }

@@ -70,6 +70,10 @@ impl Processes for SimProcesses {
 struct SimProcess(Id);
 
 impl Process for SimProcess {
+    fn build(&self) -> &'static str {
+        ""
+    }
+
     fn cpu_time(&self) -> Duration {
         with(|world| {
             let since = world.worker(self.0).ok().and_then(|state| state.spinning_since);

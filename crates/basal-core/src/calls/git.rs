@@ -8,7 +8,8 @@ use crate::Failure;
 use crate::shape::{Node, Object, Problem};
 use crate::text::excerpt;
 
-const DEFAULT_MAX_COUNT: u32 = 1_000;
+/// More than a result can hold, so a log without `maxCount` is whole or refused.
+const MAX_COUNT: u32 = 1_000_000;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Git {
@@ -33,12 +34,12 @@ pub enum GitOp {
 pub(super) fn log(grants: &Grants, args: &Object) -> Result<Action, Failure> {
     let options = args.section("options", &["ref", "path", "sinceMs", "maxCount"], &[])?;
     let time = |node: Node| node.number().ok_or_else(|| node.expected("Unix milliseconds"));
-    let max_count = options.optional("maxCount", |node| node.integer(0..=1_000_000))?;
+    let max_count = options.optional("maxCount", |node| node.integer(0..=MAX_COUNT))?;
     let op = GitOp::Log {
         rev: options.optional("ref", revision)?,
         path: options.optional("path", inner_path)?.unwrap_or_default(),
         since_ms: options.optional("sinceMs", time)?.map(|ms| ms.ceil() as u64),
-        max_count: max_count.unwrap_or(DEFAULT_MAX_COUNT),
+        max_count: max_count.unwrap_or(MAX_COUNT),
     };
     query(grants, args, op)
 }

@@ -392,7 +392,7 @@ fn git_takes_only_granted_repositories_and_arguments_that_stay_text() {
     guard("git.show", |path| show("a", path), "-a..b", vec!["/a", "a/../b"], INVALID);
 
     let options = json!({"path": "./a//b/", "sinceMs": 1.5});
-    let op = GitOp::Log { rev: None, path: "a/b".into(), since_ms: Some(2), max_count: 1000 };
+    let op = GitOp::Log { rev: None, path: "a/b".into(), since_ms: Some(2), max_count: 1_000_000 };
     let request =
         Request::Git(Arc::new(Git { repo: "/real".into(), granted: vec!["/real".into()], op }));
     assert_eq!(remote("git.log", json!({"repo": "link", "options": options})).request, request);

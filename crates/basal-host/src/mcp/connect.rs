@@ -12,7 +12,6 @@ use rmcp::service::{ClientLifecycleMode, ClientServiceExt, NotificationContext, 
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::{ClientHandler, RoleClient};
-use tokio::process::Command;
 
 use super::lane::Lane;
 use super::result::{self, Answer};
@@ -131,7 +130,7 @@ fn spawn(
     args: &[String],
     env: &BTreeMap<String, String>,
 ) -> std::io::Result<Family> {
-    let mut command = Command::new(program);
+    let mut command = Family::command(program);
     command
         .args(args)
         .env_clear()

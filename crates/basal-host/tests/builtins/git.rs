@@ -171,9 +171,15 @@ async fn no_write_reaches_git_s_own_data() {
     flow.put("almost/objects/info/alternates", "");
     flow.put("almost/refs/a", "");
     let write = |path| flow.call("fs.write", json!({"path": path, "text": ""}));
-    for path in
-        [".git/config", "link/pre-commit", "new/.git", "new/.GIT/a", "bare/config", "almost/HEAD"]
-    {
+    for path in [
+        ".git/config",
+        "link/pre-commit",
+        "new/.git",
+        "new/.GIT/a",
+        "bare/config",
+        "almost/HEAD",
+        "almost/head",
+    ] {
         assert_eq!(write(path).await, "denied", "{path}");
     }
     assert!(!flow.path("new").exists());

@@ -4,7 +4,7 @@ use basal_core::text::escape;
 use basal_core::{Failure, Json, Published};
 use basal_runtime::Mode;
 use basal_runtime::ops::NoParams;
-use basal_runtime::ops::cards::{AnswerParams, CardView};
+use basal_runtime::ops::cards::{AnswerParams, CardKind, CardView};
 use basal_runtime::ops::events::EmitParams;
 use basal_runtime::ops::flows::{
     FlowState, KeyParams, NextParams, PrefixParams, SwitchParams, Switched,
@@ -115,6 +115,7 @@ pub async fn perform(client: &Client, verb: Verb) -> Result<Report, Failure> {
         Verb::Answer { card, option } => {
             let answered: AnswerParams =
                 client.op("card.answer", &AnswerParams { card_id: card, option }).await?;
+            say_if_no_daemon(client);
             Ok(Report::new(&answered, format!("Answered: {}", escape(&answered.option))))
         }
         Verb::Emit(emit) => self::emit(client, emit).await,
@@ -130,6 +131,19 @@ pub async fn perform(client: &Client, verb: Verb) -> Result<Report, Failure> {
         Verb::Health => {
             let health: Health = client.op("flow.health", &NoParams {}).await?;
             Ok(Report::new(&health, self::health(&health)))
+        }
+    }
+}
+
+/// Shows each question that a flow asks while its run is awaited. It never ends.
+pub async fn show_questions(client: &Client, flow_id: &str) -> std::convert::Infallible {
+    let mut shown = std::collections::BTreeSet::new();
+    loop {
+        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+        let cards: Vec<CardView> = client.op("card.list", &NoParams {}).await.unwrap_or_default();
+        let is_ours = |it: &&CardView| it.kind == CardKind::Ask && it.flow_id == flow_id;
+        for question in cards.iter().filter(is_ours).filter(|it| shown.insert(it.card_id.clone())) {
+            say(card(question));
         }
     }
 }
@@ -150,6 +164,8 @@ async fn switch(
     let switched: Switched = client.op(op, &SwitchParams { flow_id, reason }).await?;
     if op == "flow.enable" && switched.state == FlowState::Unapproved {
         say("It starts no run until you `ck-basal install` and approve a version.");
+    } else if op == "flow.enable" {
+        say_if_no_daemon(client);
     }
     let verb = if switched.changed { "is now" } else { "was already" };
     Ok(Report::new(

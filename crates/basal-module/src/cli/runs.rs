@@ -18,13 +18,13 @@ pub async fn run(client: &Client, args: args::Run) -> Result<Report, Failure> {
     };
     let (trigger, key) = (args.trigger, args.key);
     let params = TriggerParams { flow_id, trigger, due: None, key, join: true, wait: true };
-    rested(client, during("Running", client.op("flow.trigger", &params)).await?).await
+    rested(client, start(client, &params).await?).await
 }
 
 pub async fn trigger(client: &Client, args: args::Trigger) -> Result<Report, Failure> {
     let args::Trigger { flow: flow_id, trigger, due, key, wait } = args;
     let params = TriggerParams { flow_id, trigger, due, key, join: false, wait };
-    let run: RunView = during("Running", client.op("flow.trigger", &params)).await?;
+    let run = start(client, &params).await?;
     if wait {
         return rested(client, run).await;
     }
@@ -32,6 +32,13 @@ pub async fn trigger(client: &Client, args: args::Trigger) -> Result<Report, Fai
         operate::say_if_no_daemon(client);
     }
     Ok(Report::new(&whole(client, run.run_id.to_string()).await?, show::outcome(&run)))
+}
+
+async fn start(client: &Client, params: &TriggerParams) -> Result<RunView, Failure> {
+    tokio::select! {
+        run = during("Running", client.op("flow.trigger", params)) => run,
+        never = operate::show_questions(client, &params.flow_id) => match never {},
+    }
 }
 
 pub async fn rerun(client: &Client, run_id: String, yes: bool) -> Result<Report, Failure> {

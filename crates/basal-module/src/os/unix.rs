@@ -65,6 +65,8 @@ pub struct LocalListener(UnixListener);
 
 impl LocalListener {
     pub fn bind(path: &Path) -> io::Result<LocalListener> {
+        // The last holder may have left its socket.
+        let _ = fs::remove_file(path);
         let listener = UnixListener::bind(path)?;
         fs::set_permissions(path, Permissions::from_mode(0o600))?;
         Ok(LocalListener(listener))

@@ -111,8 +111,8 @@ impl Packs {
                     handle.op(Caller::Operator, None, "flow.install", Json::of(&folder.params));
                 let Err(Failure { code, message, .. }) = installed.await else { continue };
                 let failure = Flaw::new(dir, message).of_pack(&about.name, path);
-                let is_the_packs =
-                    ["syntax_error", "version_conflict", "pack_read_only"].contains(&&*code);
+                let is_the_packs = ["syntax_error", "pack_read_only"].contains(&&*code)
+                    || code.ends_with("version_conflict");
                 // Otherwise it needs what this machine lacks now, such as a module.
                 if is_the_packs || code.starts_with("invalid_") {
                     return Err(failure);

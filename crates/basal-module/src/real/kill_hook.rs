@@ -134,6 +134,10 @@ impl Process for Hooked<Rc<Killable>> {
     fn cpu_time(&self) -> Duration {
         self.0.borrow().as_ref().map_or(Duration::ZERO, |process| process.cpu_time())
     }
+
+    fn build(&self) -> &'static str {
+        crate::VERSION
+    }
 }
 
 impl Pipe for Hooked<Box<dyn Pipe>> {

@@ -76,6 +76,8 @@ pub(crate) fn builtins(
 }
 
 fn worker() -> io::Result<PathBuf> {
-    Ok(std::env::current_exe()?
-        .with_file_name(format!("ck-basal-worker{}", std::env::consts::EXE_SUFFIX)))
+    let own = std::env::current_exe()?;
+    // There it is the path that was typed, whose links an upgrade moves.
+    let own = if cfg!(target_os = "macos") { own.canonicalize()? } else { own };
+    Ok(own.with_file_name(format!("ck-basal-worker{}", std::env::consts::EXE_SUFFIX)))
 }

@@ -109,6 +109,7 @@ fn the_home_is_private() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn a_kernel_without_landlock_runs_nothing_and_stores_nothing() {
     let place = Place::new();
     place.flow("test", json!({}), "return 1;");

@@ -37,7 +37,10 @@ impl Place {
     pub fn serve(&self) -> Daemon {
         let log = File::options().append(true).create(true).open(self.path("serve.log")).unwrap();
         let mut command = self.command(&["serve", "--listen", "127.0.0.1:0", "--json"]);
-        command.env("BASAL_LOG", "trace").stdout(Stdio::piped()).stderr(log);
+        command
+            .envs([("BASAL_LOG", "trace"), ("MODEL_KEY", "k")])
+            .stdout(Stdio::piped())
+            .stderr(log);
         let mut child = command.spawn().unwrap();
         let mut line = String::new();
         BufReader::new(child.stdout.take().unwrap()).read_line(&mut line).unwrap();

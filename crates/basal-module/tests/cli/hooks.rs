@@ -146,6 +146,36 @@ fn a_failing_channel_shows_in_health_doctor_and_metrics_until_it_delivers() {
 }
 
 #[test]
+fn a_command_gets_no_key_of_a_model() {
+    let place = Place::new();
+    place.configure(
+        "[agents.ops]\non_wake = ['sh', '-c', 'echo \"$BASAL_LOG,$MODEL_KEY\" > woken']\n\
+         [[models]]\napi = 'openai'\nurl = 'http://127.0.0.1:1/v1'\nmodel = 'm'\niq = 1\nkey_env = 'MODEL_KEY'",
+    );
+    let _daemon = place.serve();
+    let sinks = json!({"sinks": [{"agent": "ops", "digest_max": "wake"}]});
+    place.run(sinks, "await sink.digest('ops', {title: 't', body: ''})").ok();
+    let woken = || fs::read_to_string(place.path("woken")).ok().filter(|it| it.ends_with('\n'));
+    assert_eq!(eventually("the wake", woken), "trace,\n");
+}
+
+#[test]
+fn a_run_that_waits_for_an_answer_shows_its_question() {
+    let place = Place::new();
+    place.flow("test", json!({"ask": true}), "return ask({title: 'Ship it?', options: ['go']})");
+    let mut running = place.start(&["run", "test", "--yes"]);
+    let said = std::io::BufReader::new(running.child().stderr.take().unwrap());
+    let mut lines = std::io::BufRead::lines(said).map(Result::unwrap);
+    let card = eventually("the card", || {
+        let card = place.call(&["cards"]).ok()[0].clone();
+        (card["kind"] == "ask").then(|| card["card_id"].as_str().unwrap().to_owned())
+    });
+    assert!(lines.any(|line| line.contains(&card)));
+    place.call(&["answer", &card, "go"]).ok();
+    assert_eq!(running.answer().ok()["result"], "go");
+}
+
+#[test]
 fn a_wake_item_reaches_its_agents_command_as_json() {
     let place = Place::new();
     place.configure(

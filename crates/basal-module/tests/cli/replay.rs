@@ -310,6 +310,7 @@ fn an_interrupt_lets_the_post_in_flight_finish() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn a_full_disk_lets_no_effect_out_and_needs_no_repair() {
     use rustix::process::{Pid, Resource, Rlimit, prlimit};
     let (place, server) = setup("return await post('/1') + await post('/2');");

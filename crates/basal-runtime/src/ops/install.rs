@@ -85,10 +85,17 @@ fn check_size(what: &str, source: &str) -> Result<(), Failure> {
     Ok(())
 }
 
-pub(super) async fn install(
-    asker: Asker,
-    mut params: InstallParams,
-) -> Result<InstallView, Failure> {
+pub(super) async fn install(asker: Asker, params: InstallParams) -> Result<InstallView, Failure> {
+    let is_package = params.package;
+    check_and_store(asker, params).await.map_err(|failure| match &*failure.code {
+        "version_conflict" if is_package => {
+            Failure { code: "package_version_conflict".into(), ..failure }
+        }
+        _ => failure,
+    })
+}
+
+async fn check_and_store(asker: Asker, mut params: InstallParams) -> Result<InstallView, Failure> {
     let manifest =
         decode(&params.script, &params.manifest)?.in_namespace(params.namespace.as_deref());
     let author = author(&asker.caller, &params)?;

@@ -24,11 +24,7 @@ pub struct Registered {
 }
 
 pub(super) async fn register(asker: Asker, params: InstallParams) -> Result<Registered, Failure> {
-    let installed = install::install(asker, InstallParams { package: true, ..params }).await;
-    let install = installed.map_err(|failure| match failure.code.as_str() {
-        "version_conflict" => Failure { code: "package_version_conflict".into(), ..failure },
-        _ => failure,
-    })?;
+    let install = install::install(asker, InstallParams { package: true, ..params }).await?;
     Ok(Registered { package: install.flow_id.clone(), install })
 }
 

@@ -16,7 +16,10 @@ use windows_sys::Win32::Networking::WinSock::{
     AF_INET, INVALID_SOCKET, SOCK_STREAM, WSADATA, WSAStartup, socket,
 };
 use windows_sys::Win32::Security::{GetTokenInformation, TokenIsAppContainer};
-use windows_sys::Win32::System::JobObjects::IsProcessInJob;
+use windows_sys::Win32::System::JobObjects::{
+    JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE, JOBOBJECT_EXTENDED_LIMIT_INFORMATION,
+    JobObjectExtendedLimitInformation, QueryInformationJobObject,
+};
 use windows_sys::Win32::System::Pipes::PeekNamedPipe;
 use windows_sys::Win32::System::Threading::{GetCurrentProcess, TerminateProcess};
 
@@ -39,10 +42,14 @@ pub const STEPS: [Step; 5] = [
 ];
 
 fn in_job() -> Applied {
-    let mut is_in = 0;
-    // SAFETY: it writes only to the local that it is lent.
-    unsafe { IsProcessInJob(GetCurrentProcess(), null_mut(), &mut is_in) };
-    require(is_in != 0, "it would outlive its parent")
+    let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
+    let (class, bytes) = (JobObjectExtendedLimitInformation, size_of_val(&limits) as u32);
+    // SAFETY: it writes only to the local that it is lent, with its size. No handle is its own job.
+    unsafe {
+        QueryInformationJobObject(null_mut(), class, (&raw mut limits).cast(), bytes, null_mut())
+    };
+    let flags = limits.BasicLimitInformation.LimitFlags;
+    require(flags & JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE != 0, "it would outlive its parent")
 }
 
 fn in_container() -> Applied {

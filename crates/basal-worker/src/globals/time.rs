@@ -1,7 +1,7 @@
 //! The script's clock, which stands at the time of the last delivery.
 
 use jiff::Timestamp;
-use jiff::fmt::strtime;
+use jiff::fmt::strtime::{BrokenDownTime, Config, PosixCustom};
 use jiff::tz::{TimeZone, TimeZoneDatabase};
 use rquickjs::function::{Args, Constructor};
 use rquickjs::object::Property;
@@ -71,6 +71,7 @@ pub fn format_time(call: &Invocation) -> Result<String> {
             refuse(&format!("{name:?} is not an IANA time zone, such as \"Europe/Zurich\""))
         })?,
     };
-    strtime::format(pattern, &instant.to_zoned_datetime(zone))
+    BrokenDownTime::from(&instant.to_zoned_datetime(zone))
+        .to_string_with_config(&Config::new().custom(PosixCustom::new()), pattern)
         .map_err(|error| refuse(&error.to_string()))
 }

@@ -96,7 +96,7 @@ fn as_expression(allocator: &Allocator, code: &str) -> Option<Body> {
 fn prepare(
     file: &str,
     source: &str,
-    work: impl FnOnce(&str) -> Result<Body, Flaw>,
+    work: impl FnOnce(&str) -> Result<Body, Flaw> + Send,
 ) -> Result<Body, Failure> {
     let source = source.strip_prefix('\u{feff}').unwrap_or(source);
     stack::with_room_for(source, || work(source)).map_err(|flaw| flaw.into_failure(file, source))

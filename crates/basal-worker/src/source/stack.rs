@@ -18,7 +18,10 @@ const GUARD_BYTES: usize = 64 << 10;
 /// Far more than QuickJS compiles, since brackets in strings are counted too.
 const MAX_OPEN_BRACKETS: usize = 10_000;
 
-pub fn with_room_for<T>(source: &str, work: impl FnOnce() -> Result<T, Flaw>) -> Result<T, Flaw> {
+pub fn with_room_for<T: Send>(
+    source: &str,
+    work: impl FnOnce() -> Result<T, Flaw> + Send,
+) -> Result<T, Flaw> {
     let tokens = count_tokens(source)?;
     if tokens <= FEW_TOKENS {
         return work();
@@ -27,9 +30,14 @@ pub fn with_room_for<T>(source: &str, work: impl FnOnce() -> Result<T, Flaw>) ->
     on_stack(bytes, work).unwrap_or_else(|| Err(Flaw::new(0, "the script is too long to parse")))
 }
 
+/// A thread's stack is only reserved, where a fiber's would be committed.
 #[cfg(windows)]
-fn on_stack<T>(bytes: usize, work: impl FnOnce() -> T) -> Option<T> {
-    Some(stacker::grow(bytes, work))
+fn on_stack<T: Send>(bytes: usize, work: impl FnOnce() -> T + Send) -> Option<T> {
+    std::thread::scope(|scope| {
+        let thread =
+            std::thread::Builder::new().stack_size(bytes).spawn_scoped(scope, work).ok()?;
+        Some(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
 }
 
 /// Not with `stacker`, which calls `mprotect`.

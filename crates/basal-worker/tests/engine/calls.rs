@@ -44,6 +44,32 @@ fn a_rejection_is_a_host_error_with_its_data() {
 }
 
 #[test]
+fn a_tool_keeps_its_own_code_beside_ours() {
+    let mut parent = Parent::load("return ops.call('m', 't').catch(error => error.data)");
+    parent.start();
+    let rejection = Rejection { code: "tool_error", message: "", data: Some(r#"{"code":7}"#) };
+    assert_eq!(parent.deliver(0, Err(rejection)), [r#"{"code":"tool_error","tool_code":7}"#]);
+}
+
+#[test]
+fn a_rejection_with_no_handler_at_the_return_fails_the_run() {
+    let end = |source: &str, code| {
+        let mut parent = Parent::load(source);
+        parent.start();
+        parent.deliver(0, Err(Rejection { code, message: "no", data: None }));
+        parent.deliver(1, Ok("null")).concat()
+    };
+    let dropped = "['a'].forEach(async key => await kv.get(key)); await sleep(1); return 1";
+    assert!(end(dropped, "io_error").starts_with("io_error: no (at flow.js:1:"));
+    assert_eq!(end(dropped, "captured"), "1");
+    let late = "const got = kv.get('a'); await sleep(1); try { await got } catch { return 2 }";
+    assert_eq!(end(late, "io_error"), "2");
+    assert_eq!(end("return Promise.any([kv.get('a'), kv.get('b')])", "io_error"), "null");
+    let thrown = run("for (let n = 0; n < 99; n++) Promise.reject(n); return 1").concat();
+    assert_eq!(thrown, "script_error: 0");
+}
+
+#[test]
 fn a_timer_runs_its_callback_unless_it_was_cleared() {
     let mut parent = Parent::load(
         "const id = setTimeout(() => console.log('never'), -5);

@@ -108,6 +108,7 @@ fn a_locale_or_its_options_are_refused() {
 fn format_time_knows_the_zones() {
     assert_ends(&[
         ("return formatTime(now(), '%F %T %Z')", r#""2027-01-15 08:00:00 UTC""#),
+        ("return formatTime(0, '%c|%x')", r#""Thu Jan  1 00:00:00 1970|01/01/70""#),
         ("return formatTime(new Date(), '%a %H:%M %z', 'Asia/Kolkata')", r#""Fri 13:30 +0530""#),
     ]);
     for (args, cause) in [

@@ -148,7 +148,8 @@ pub fn survivors(request: u64, answer: &Value) -> Option<Observation> {
             run_state = state.as_ref().and_then(Value::as_str).map(str::to_owned);
         } else {
             let snapshot = store.snapshot()?;
-            if let Some(flow) = snapshot.flows.iter().find(|flow| Some(&*flow.id) == flow_id) {
+            // An id that was freed and taken again has a row for each life.
+            if let Some(flow) = snapshot.flows.iter().rfind(|flow| Some(&*flow.id) == flow_id) {
                 version = store.highest_install(flow.number)?.map(|install| install.version);
                 approved = flow.approved.map(|it| snapshot.installs[&it].grants.manifest.version);
             }

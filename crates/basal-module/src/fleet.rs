@@ -14,7 +14,6 @@ use crate::models::Prices;
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     /// The tools, as `module/tool`, that honour a `call_key`.
-    #[cfg_attr(windows, expect(dead_code))]
     pub keyed: BTreeSet<String>,
     /// Of the dearest model that routing may choose.
     usd_per_million: Option<Prices>,

@@ -200,7 +200,7 @@ pub enum Kind {
 }
 
 pub fn kind(object: &Object) -> Result<Kind> {
-    const LAST_INTEGER_TYPE: i32 = qjs::JSTypedArrayEnum_JS_TYPED_ARRAY_BIG_UINT64 as i32;
+    const LAST_INTEGER_TYPE: i32 = qjs::JSTypedArrayEnum_JS_TYPED_ARRAY_BIG_UINT64 as _;
     let (raw, plain) = (object.as_raw(), Object::new(object.ctx().clone())?);
     // SAFETY: these only read the class of a live object.
     Ok(unsafe {

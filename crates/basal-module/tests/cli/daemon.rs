@@ -6,7 +6,6 @@ use std::net::TcpStream;
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::support::{Answer, Place, eventually, text};
@@ -105,6 +104,7 @@ impl Daemon {
     }
 
     pub fn terminate(&self) {
+        use rustix::process::{Pid, Signal, kill_process};
         kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
     }
 

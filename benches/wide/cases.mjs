@@ -1,6 +1,7 @@
 // What is timed. Each case gets a fresh home, and checks what it is given.
 
 import assert from "node:assert/strict";
+import { mkdirSync } from "node:fs";
 import { setTimeout as pause } from "node:timers/promises";
 
 import { multiplyRun, repository } from "./inputs.mjs";
@@ -49,20 +50,29 @@ async function codemode(basal) {
     (await ask("tools/call", { name: "codemode", arguments: { code } })).structuredContent.value;
 }
 
+/**
+ * Gives a function that times `work` `size` times in a row. Each must give something true.
+ * @param {Timer["time"]} time
+ * @param {number} size
+ */
+function repeater(time, size) {
+  return (/** @type {string} */ label, /** @type {() => Promise<unknown>} */ work) => {
+    const count = async () => {
+      let done = 0;
+      for (let i = 0; i < size; i++) done += Number(Boolean(await work()));
+      return done;
+    };
+    return time(label, count, size);
+  };
+}
+
 /** @type {Record<string, Case>} */
 export const CASES = {
   small: {
     size: 100,
     unit: "in a row",
     async run(basal, size, { time }) {
-      const repeat = (/** @type {string} */ label, /** @type {() => Promise<number>} */ work) => {
-        const sum = async () => {
-          let total = 0;
-          for (let i = 0; i < size; i++) total += await work();
-          return total;
-        };
-        return time(label, sum, size);
-      };
+      const repeat = repeater(time, size);
       const [flow, program] = [basal.flow("f", "return 1;"), basal.file("one.js", "return 1;")];
       await repeat("CLI `run`", async () => (await basal.cli("run", flow, "--yes")).result);
       await repeat("CLI `codemode`", async () => (await basal.cli("codemode", program)).value);
@@ -116,6 +126,46 @@ export const CASES = {
       }
       const [{ run_id }] = await basal.op("run.list", { flow_id: "writes" });
       await time("CLI `show`", async () => (await basal.cli("show", run_id)).calls.length, size);
+    },
+  },
+
+  doors: {
+    size: 100,
+    unit: "in a row",
+    async run(basal, size, { time }) {
+      let n = 0;
+      const repeat = repeater(time, size);
+      basal.addModule(0, await new Provider().start());
+      await basal.serve();
+      const params = { n: { type: "integer", min: 0, max: 1e6 } };
+      await basal.deploy("t", "return 1;", { params, template: { max_per_agent: 1e4, max_lifetime: "1d" } });
+      const asked = () => ({ template: "t", params: { n: n++ }, expires_in: "1d" });
+      const [ask, flags] = [await basal.mcp(), ["--agent", "a", "--expires-in", "1d", "--params"]];
+      await repeat("CLI `instantiate`", async () => (await basal.cli("instantiate", "t", ...flags, `{"n":${n++}}`)).new);
+      await repeat("HTTP instantiate", async () => (await basal.op("flow.instantiate", { ...asked(), agent_id: "a" })).new);
+      await repeat("MCP instantiate", () => ask("tools/call", { name: "flow", arguments: { op: "flow.instantiate", params: asked() } }));
+
+      const llm = { iq: 1, token_cap: { tokens: 1e9, window: "1d" }, max_output: 100 };
+      await basal.deploy("f", `return (await llm({ prompt: "Go." })).text;`, { llm });
+      await repeat("CLI trigger, with one `llm`", async () => (await basal.cli("trigger", "f", "--wait")).result);
+      await repeat("HTTP trigger, with one `llm`", () => basal.run("f"));
+    },
+  },
+
+  authoring: {
+    size: 500,
+    unit: "calls",
+    async run(basal, size, { time }) {
+      basal.addModule();
+      const script = `for (let i = 0; i < ${size}; i++) await ops.call("m", "read", {}); return 1;`;
+      const flow = basal.flow("f", script, OPS);
+      const { run_id } = await basal.cli("run", flow, "--yes");
+      const verb = (/** @type {string} */ name, /** @type {string} */ of) =>
+        time(`CLI \`${name}\``, async () => Boolean(await basal.cli(name, of)), true);
+      mkdirSync(`${flow}/tests`);
+      basal.file("f/tests/case.json", JSON.stringify(await basal.cli("export", run_id)));
+      for (const name of ["check", "types", "test"]) await verb(name, flow);
+      for (const name of ["export", "replay"]) await verb(name, run_id);
     },
   },
 

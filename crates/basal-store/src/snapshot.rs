@@ -1,6 +1,7 @@
 //! Loading what the core keeps in memory.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
 use basal_core::calls::Grants;
@@ -19,10 +20,10 @@ impl Store {
                 store.rows("SELECT * FROM runs WHERE state > 0 AND state > 2", [], run_row)?;
 
             let of_flows = flows.iter().flat_map(|flow| [flow.approved, flow.pending]).flatten();
-            let mut installs = BTreeMap::new();
+            let (mut installs, mut manifests) = (BTreeMap::new(), BTreeMap::new());
             for number in of_flows.chain(unfinished.iter().map(|run| run.install)) {
-                if let std::collections::btree_map::Entry::Vacant(slot) = installs.entry(number) {
-                    slot.insert(Arc::new(store.load_install(number)?));
+                if let Entry::Vacant(slot) = installs.entry(number) {
+                    slot.insert(Arc::new(store.load_install(number, &mut manifests)?));
                 }
             }
 
@@ -41,7 +42,7 @@ impl Store {
     }
 
     pub fn install(&mut self, number: InstallNumber) -> Result<Install> {
-        self.query(|store| store.load_install(number))
+        self.query(|store| store.load_install(number, &mut BTreeMap::new()))
     }
 
     /// The bytes of a version, checked against the hash that was approved.
@@ -49,12 +50,22 @@ impl Store {
         self.query(|store| store.load_code(hash))
     }
 
-    fn load_install(&self, number: InstallNumber) -> Result<Install> {
+    /// The instances of a package share its code, so `manifests` keeps each that was checked, by hash.
+    fn load_install(
+        &self,
+        number: InstallNumber,
+        manifests: &mut BTreeMap<String, Manifest>,
+    ) -> Result<Install> {
         let row = self.row("SELECT * FROM installs WHERE number = ?", [number], install_row)?;
         let row = row.ok_or_else(|| StoreError::Corrupt(format!("install {number} is missing")))?;
-        let code = self.load_code(&row.code_hash)?;
-        let manifest = Manifest::parse(&code.manifest).and_then(|it| it.bound(&row.binding));
-        let manifest = manifest.map_err(StoreError::corrupt)?;
+        let manifest = match manifests.entry(row.code_hash.clone()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(slot) => {
+                let code = self.load_code(&row.code_hash)?;
+                slot.insert(Manifest::parse(&code.manifest).map_err(StoreError::corrupt)?)
+            }
+        };
+        let manifest = manifest.clone().bound(&row.binding).map_err(StoreError::corrupt)?;
         Ok(Install {
             number,
             flow: row.flow,

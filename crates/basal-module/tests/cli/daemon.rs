@@ -103,6 +103,7 @@ impl Daemon {
         })
     }
 
+    #[cfg(unix)]
     pub fn terminate(&self) {
         use rustix::process::{Pid, Signal, kill_process};
         kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();

@@ -13,6 +13,7 @@ use crate::support::*;
 const SERVE: [&str; 3] = ["serve", "--listen", "127.0.0.1:0"];
 
 #[test]
+#[cfg(unix)]
 fn commands_go_through_the_daemon_and_a_second_one_is_refused() {
     let place = Place::new();
     let daemon = place.serve();
@@ -44,6 +45,7 @@ fn a_command_ends_its_write_and_yields_the_store() {
 }
 
 #[test]
+#[cfg(unix)]
 fn sigterm_lets_a_write_end_and_tells_a_waiting_caller_to_retry() {
     let (place, server) = (Place::new(), Server::start());
     let script = server.script("return [await post('/one'), await post('/two')];");
@@ -70,6 +72,7 @@ fn sigterm_lets_a_write_end_and_tells_a_waiting_caller_to_retry() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_second_signal_cuts_the_drain_short_and_the_write_raises_a_card() {
     let (place, server) = (Place::new(), Server::start());
     place.approved("test", server.grant(json!({})), &server.script("await post('/one');"));

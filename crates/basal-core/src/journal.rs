@@ -193,7 +193,7 @@ impl End {
 pub struct OutOfOrder(pub Position);
 
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct OpenCall {
+pub struct OpenCall {
     pub call: Call,
     pub class: Class,
     pub phase: Phase,

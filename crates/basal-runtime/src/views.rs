@@ -1,7 +1,7 @@
 //! Runs and flows as callers see them. Every door gives these same shapes.
 
 use basal_core::calls::Class;
-use basal_core::journal::{Entry, NoteKind, Phase, Record};
+use basal_core::journal::{Call, Entry, NoteKind, OpenCall, Phase, Record};
 use basal_core::model::{Amount, Books, usd};
 use basal_core::{CallId, Failure, Json, Position, RunId, RunState};
 use basal_store::StoredRun;
@@ -78,6 +78,39 @@ pub struct CallView {
     /// Also, for an unknown call, why it is unknown.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<ErrorView>,
+}
+
+impl CallView {
+    fn pending(position: Position, Call { op, args }: Call, class: Class) -> CallView {
+        let (op, state) = (op.to_string(), CallState::Pending);
+        let (result, model, error) = (None, None, None);
+        CallView {
+            position,
+            op,
+            class,
+            state,
+            attempt: 1,
+            args,
+            result,
+            model,
+            outlived: false,
+            error,
+        }
+    }
+
+    /// At least the open calls of a run. Its journal is read only if the run is not in memory.
+    pub(crate) fn open(desk: &mut Desk, run: RunId) -> Result<Vec<CallView>, Failure> {
+        let Some(calls) = desk.core.open_calls(run.number) else {
+            return Ok(RunView::whole(desk, run)?.calls.unwrap_or_default());
+        };
+        let view = |(position, open): (&Position, &OpenCall)| {
+            let is_unknown = matches!(open.phase, Phase::Unknown { .. });
+            let state = if is_unknown { CallState::Unknown } else { CallState::Pending };
+            let pending = CallView::pending(*position, open.call.clone(), open.class);
+            CallView { state, attempt: open.attempt, ..pending }
+        };
+        Ok(calls.iter().map(view).collect())
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -216,18 +249,7 @@ impl Story {
             Record::Intent { call, class, phase } => {
                 let position = self.calls.len() as Position;
                 self.last_asked = (phase == Phase::Permit).then_some(position);
-                self.calls.push(CallView {
-                    position,
-                    op: call.op.to_string(),
-                    class,
-                    state: CallState::Pending,
-                    attempt: 1,
-                    args: call.args,
-                    result: None,
-                    model: None,
-                    outlived: false,
-                    error: None,
-                });
+                self.calls.push(CallView::pending(position, call, class));
                 What::Issued { position }
             }
             Record::Moved { position, phase: Phase::Unknown { reason } } => {

@@ -1,6 +1,6 @@
 //! Inputs for runs: finding the run, loading it if it costs only a row, and storing where it got to.
 
-use std::collections::btree_map;
+use std::collections::{BTreeMap, btree_map};
 use std::mem;
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use super::{Core, Flow, Install};
 use crate::calls::Reply;
 use crate::codemode::Permit;
 use crate::event::Event;
-use crate::journal::{End, Entry, OutOfOrder};
+use crate::journal::{End, Entry, OpenCall, OutOfOrder};
 use crate::run::{Found, Live, Pace, Report, Step, Verdict, not_unknown};
 use crate::{
     ActivationId, Alarm, CallId, Change, Effect, Failure, Json, LocalCall, Now, Position, Read,
@@ -197,6 +197,14 @@ impl Core {
     pub fn progress(&self, run: RunNumber) -> Option<u32> {
         match &self.runs.get(&run)?.life {
             Life::Live(live) => Some(live.progress()),
+            _ => None,
+        }
+    }
+
+    /// Only of a run in memory.
+    pub fn open_calls(&self, run: RunNumber) -> Option<&BTreeMap<Position, OpenCall>> {
+        match &self.runs.get(&run)?.life {
+            Life::Live(live) => Some(live.open_calls()),
             _ => None,
         }
     }

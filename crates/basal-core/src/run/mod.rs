@@ -22,7 +22,7 @@ pub use script::Report;
 
 use crate::codemode::Rules;
 use crate::event::Filter;
-use crate::journal::{End, Entry, Journal, OutOfOrder, Phase, Record};
+use crate::journal::{End, Entry, Journal, OpenCall, OutOfOrder, Phase, Record};
 use crate::model::Route;
 use crate::time::earlier;
 use crate::{
@@ -70,6 +70,10 @@ impl Live {
 
     pub fn progress(&self) -> u32 {
         2 * self.journal.calls - self.journal.open.len() as u32
+    }
+
+    pub fn open_calls(&self) -> &BTreeMap<Position, OpenCall> {
+        &self.journal.open
     }
 
     pub fn has_taken(&self, event: u64) -> bool {

@@ -13,7 +13,7 @@ use super::clock::SkippingClock;
 use crate::Driver;
 use crate::desk::Desk;
 use crate::seams::Clock;
-use crate::views::{CallState, CallView, RunView};
+use crate::views::{CallState, CallView};
 
 #[derive(Clone)]
 pub(crate) struct Rehearsal {
@@ -79,7 +79,7 @@ impl Rehearsal {
             return driver.crash().map(|()| true);
         }
         let id = |call: &CallView| CallId { run, position: call.position, attempt: call.attempt };
-        let calls = RunView::whole(&mut desk, run)?.calls.unwrap_or_default();
+        let calls = CallView::open(&mut desk, run)?;
         if let Some(call) = calls.iter().find(|call| call.state == CallState::Unknown) {
             return desk.core.reconcile(desk.now, id(call), Verdict::NotApplied).map(|()| true);
         }

@@ -46,7 +46,12 @@ pub async fn share_events(handle: Handle, servers: Vec<Url>, node: String) {
         let client = connect(&servers).await?;
         open(&client).await?;
         loop {
-            let sent = publish(&context(&client), next).await?;
+            let mut sent = Vec::new();
+            if let Err(failure) = publish(&context(&client), next, &mut sent).await {
+                // On a bus that loses some of each batch, only this makes progress.
+                handle.outgoing(sent).await?;
+                return Err(failure);
+            }
             handle.channels.delivered("events out");
             next = handle.outgoing(sent).await?;
         }
@@ -90,11 +95,12 @@ async fn open(client: &Client) -> Result<stream::Stream, Failure> {
     context(client).get_or_create_stream(config).await.map_err(failed("open the stream of events"))
 }
 
-/// Gives the keys of those that the stream now has.
+/// Adds to `sent` the key of each that the stream has, up to the first failure.
 async fn publish(
     context: &Context,
     batch: Vec<(String, Outgoing)>,
-) -> Result<Vec<String>, Failure> {
+    sent: &mut Vec<String>,
+) -> Result<(), Failure> {
     let mut acknowledgements = Vec::new();
     for (key, Outgoing { id, message }) in batch {
         let mut headers = HeaderMap::new();
@@ -102,12 +108,11 @@ async fn publish(
         let sent = context.publish_with_headers(SUBJECT, headers, message.to_string().into()).await;
         acknowledgements.push((key, sent.map_err(failed("publish an event"))?));
     }
-    let mut sent = Vec::new();
     for (key, acknowledgement) in acknowledgements {
         acknowledgement.await.map_err(failed("publish an event"))?;
         sent.push(key);
     }
-    Ok(sent)
+    Ok(())
 }
 
 async fn take(handle: &Handle, messages: &[Message]) -> Result<Vec<Intake>, Failure> {

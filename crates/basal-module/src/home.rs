@@ -5,6 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use basal_core::Failure;
+use etcetera::base_strategy::{BaseStrategy, choose_native_strategy};
 
 use crate::{io_failure, os};
 
@@ -23,7 +24,8 @@ pub struct Home {
 impl Home {
     /// Opens the folder, making it if need be.
     pub fn open(path: Option<PathBuf>) -> Result<Home, Failure> {
-        let path = path.or_else(|| Some(dirs::data_dir()?.join("basal"))).ok_or_else(|| {
+        let usual = || Some(choose_native_strategy().ok()?.data_dir().join("basal"));
+        let path = path.or_else(usual).ok_or_else(|| {
             Failure::new("io_error", "this user has no data folder; pass --home or set BASAL_HOME")
         })?;
         let doing = format!("use {} as basal's home", path.display());

@@ -52,20 +52,20 @@ pub fn placed(mut params: Value) -> Value {
     params
 }
 
-/// Empties the outbox. A batch is forgotten only when the bus has confirmed all of it.
+/// Empties the outbox. Of a batch, those are forgotten that come before the first without a confirmation.
 pub(super) async fn publish(life: LifeId, handle: Handle) -> Result<(), Dead> {
     let mut sent = Vec::new();
     loop {
         let batch = handle.outgoing(std::mem::take(&mut sent)).await.unwrap_or_default();
-        let whole = batch.len();
+        let mut has_failed = batch.is_empty();
         for (key, outgoing) in batch {
             delay(with(|world| world.wait_for_bus() + world.lag(world.settings.host_ms))).await;
-            if with(|world| world.store_on_bus(life, outgoing))? {
+            has_failed |= !with(|world| world.store_on_bus(life, outgoing))?;
+            if !has_failed {
                 sent.push(key);
             }
         }
-        if sent.is_empty() || sent.len() < whole {
-            sent.clear();
+        if has_failed {
             delay(RETRY_MS).await;
         }
     }

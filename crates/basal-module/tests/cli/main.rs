@@ -1,6 +1,6 @@
 //! The real binaries, used as a person would use them.
 // Tests that need a shell, signals or links are left out there, and some helpers with them.
-#![cfg_attr(windows, allow(dead_code))]
+#![cfg_attr(windows, allow(dead_code, unused_imports))]
 
 #[cfg(unix)]
 mod api;

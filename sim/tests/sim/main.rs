@@ -2,3 +2,4 @@ mod campaigns;
 mod command;
 mod group_commit;
 mod oracle;
+mod outbox;

@@ -111,6 +111,8 @@ pub enum Change {
         answer: Json,
         /// Not the wall clock, since no client can ask while basal is stopped or the machine asleep.
         uptime: u64,
+        /// The run that the caller goes on to wait for.
+        awaited: Option<RunNumber>,
     },
 }
 

@@ -88,14 +88,24 @@ impl Desk<'_> {
         request_id: Option<String>,
         work: impl FnOnce(&mut Desk) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
+        self.once_awaiting(request_id, work, |_| None)
+    }
+
+    /// The same for a caller that goes on to wait for a run, however long that takes.
+    pub fn once_awaiting<T: Serialize + DeserializeOwned>(
+        &mut self,
+        request_id: Option<String>,
+        work: impl FnOnce(&mut Desk) -> Result<T, Failure>,
+        awaited: impl FnOnce(&T) -> Option<basal_core::RunNumber>,
+    ) -> Result<T, Failure> {
         let Some(request_id) = request_id else { return work(self) };
         if let Some(answer) = self.store.answer(&request_id)? {
             let reused = |_| Failure::new("invalid_arguments", "the request id was used before");
             return answer.read().map_err(reused);
         }
         let result = work(self)?;
-        let (answer, uptime) = (Json::of(&result), self.now.uptime);
-        self.change(Change::RequestAnswered { request_id, answer, uptime });
+        let (answer, uptime, awaited) = (Json::of(&result), self.now.uptime, awaited(&result));
+        self.change(Change::RequestAnswered { request_id, answer, uptime, awaited });
         Ok(result)
     }
 }

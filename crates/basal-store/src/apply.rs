@@ -123,12 +123,18 @@ impl Store {
                 "INSERT INTO channels VALUES (?1, ?2) ON CONFLICT DO UPDATE SET through = max(through, ?2)",
                 params![channel, through],
             ),
-            Change::RequestAnswered { request_id, answer, uptime } => {
-let oldest = uptime.saturating_sub(ANSWERS_KEPT_MS);
+            Change::RequestAnswered { request_id, answer, uptime, awaited } => {
+                let oldest = uptime.saturating_sub(ANSWERS_KEPT_MS);
+                // A caller that waits may repeat its request until the run has ended, and after.
+                self.execute(
+                    "UPDATE requests SET at = ?, run = (SELECT number FROM runs WHERE number = run AND state > 2)
+                     WHERE at < ? AND run IS NOT NULL",
+                    [uptime, oldest],
+                )?;
                 self.execute("DELETE FROM requests WHERE at < ?", [oldest])?;
                 self.execute(
-                    "INSERT INTO requests VALUES (?, ?, ?)",
-                    params![request_id, uptime, answer.text()],
+                    "INSERT INTO requests VALUES (?, ?, ?, ?)",
+                    params![request_id, uptime, answer.text(), awaited],
                 )
             }
         }

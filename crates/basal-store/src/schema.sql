@@ -145,6 +145,7 @@ CREATE TABLE statuses (
 CREATE TABLE requests (
     id     TEXT PRIMARY KEY,
     at     INTEGER NOT NULL, -- an uptime
-    answer TEXT NOT NULL -- JSON
+    answer TEXT NOT NULL, -- JSON
+    run    INTEGER -- that its caller waits for
 ) STRICT;
 CREATE INDEX requests_by_age ON requests (at);

@@ -40,6 +40,7 @@ fn main() -> anyhow::Result<ExitCode> {
     let (scenarios, agents) = (scenarios::all(), Family::ALL.map(Agent));
     let mut all = Vec::from_iter(scenarios.iter().map(|it| it as &dyn Trial));
     all.extend(agents.iter().map(|it| it as &dyn Trial));
+    let first = all[0].name();
     all.retain(|scenario| args.scenario.as_ref().is_none_or(|name| *name == scenario.name()));
     anyhow::ensure!(!all.is_empty(), "there is no such scenario");
     let programs = Programs::build()?;
@@ -48,8 +49,8 @@ fn main() -> anyhow::Result<ExitCode> {
     }
 
     // A deployment is the same in every scenario, so only the first is cut within it.
-    let sweeps = all.iter().enumerate().flat_map(|(index, scenario)| {
-        [Victim::Parent, Victim::Worker].map(|victim| (*scenario, victim, index == 0))
+    let sweeps = all.iter().flat_map(|scenario| {
+        [Victim::Parent, Victim::Worker].map(|victim| (*scenario, victim, scenario.name() == first))
     });
     let (sweeps, tally) = (Mutex::new(sweeps), Mutex::new(Tally::default()));
     let next = || sweeps.lock().expect("no sweep panicked").next();

@@ -104,11 +104,13 @@ async fn admit(
     admission: impl FnOnce(&mut Desk) -> Result<Admission, Failure> + Send + 'static,
 ) -> Result<RunView, Failure> {
     let admit = move |desk: &mut Desk| {
-        let (flow, run, is_known) = desk.once(asker.request_id, |desk| {
+        let work = |desk: &mut Desk| {
             let admission = admission(desk)?;
             let (flow, is_known) = (admission.flow, admission.known.is_some());
             Ok((flow, desk.core.admit(desk.now, admission)?, is_known))
-        })?;
+        };
+        let (flow, run, is_known) =
+            desk.once_awaiting(asker.request_id, work, |(_, run, _)| wait.then_some(run.number))?;
         if is_known && desk.store.run(run)?.is_none() {
             return Err(pruned(run));
         }

@@ -201,8 +201,8 @@ pub struct OpenCall {
     pub issued_at: i64,
     /// When this attempt may first have left.
     pub sent_at: Option<i64>,
-    /// How often it has been deferred, and until when.
-    pub deferred: Option<(u32, i64)>,
+    /// How often it has been deferred, and from when until when the last time.
+    pub deferred: Option<(u32, i64, i64)>,
 }
 
 /// The sum of a run's entries. Live runs and recovered ones both get here through [`Self::apply`].
@@ -279,7 +279,8 @@ impl Journal {
             Record::Settled { position, used } => self.books.settle(*position, *used),
             Record::Deferred { position, until } => {
                 let open = self.open.get_mut(position).ok_or(OutOfOrder(*position))?;
-                open.deferred = Some((open.deferred.map_or(1, |(times, _)| times + 1), *until));
+                open.deferred =
+                    Some((open.deferred.map_or(1, |(times, ..)| times + 1), entry.at, *until));
             }
             Record::Note { text, .. } => {
                 self.notes += 1;

@@ -68,11 +68,11 @@ impl Step<'_> {
                 _ => continue,
             };
             let Some(remote) = self.rebuild(position) else { continue };
-            let (failures, not_before) =
+            let (failures, since, not_before) =
                 self.live.journal.open[&position].deferred.unwrap_or_default();
             let flight = Flight { failures, ..Flight::new(remote, in_doubt) };
-            // A wait that a provider asked for outlasts a restart.
-            let leg = match u64::try_from(not_before - self.now.wall) {
+            // A wait that a provider asked for outlasts a restart, and a clock set back adds nothing.
+            let leg = match u64::try_from(not_before - self.now.wall.max(since)) {
                 Ok(wait_ms @ 1..) if failures > 0 => {
                     Leg::Resting { until: self.now.uptime + wait_ms }
                 }

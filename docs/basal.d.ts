@@ -24,7 +24,7 @@ declare const git: {
 };
 
 declare const net: {
-  fetch: (url: string | URL, options?: { method?: string; headers?: Record<string, string>; body?: unknown; timeout?: number | string; retry?: number | boolean; secret?: string }) => Promise<{ status: number; headers: Record<string, string>; body: string | null; body_error?: string }>;
+  fetch: (url: string | URL, options?: { method?: string; headers?: Record<string, string>; body?: unknown; timeout?: number | string; retry?: number | boolean; secret?: string; idempotencyKey?: string }) => Promise<{ status: number; headers: Record<string, string>; body: string | null; body_error?: string }>;
 };
 
 declare const ops: {

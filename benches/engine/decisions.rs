@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::hint::black_box;
 
-use basal_core::calls::{Grants, Reply};
+use basal_core::calls::Grants;
 use basal_core::journal::Call;
 use basal_core::manifest::Manifest;
+use basal_core::reply::Reply;
 use basal_core::schedule::Calendar;
 use basal_core::{
     ActivationId, Admission, Awake, Change, Code, Core, Effect, Json, Now, Order, Read, Report,

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use basal_core::calls::Reply;
+use basal_core::reply::Reply;
 use basal_core::{Failure, Json};
 use basal_module::real::{Launcher, SystemClock};
 use basal_runtime::ops::Caller;

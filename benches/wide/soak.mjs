@@ -106,7 +106,8 @@ async function reconcile() {
   for (const { card_id, call } of cards) {
     const { calls } = await op("run.show", { run_id: call.run });
     const option = effects.has(new URL(calls[call.position].args.url).pathname) ? "applied" : "not_applied";
-    await basal.op("card.answer", { card_id, option }).then(() => counts.cards++, () => {});
+    const result = option === "applied" ? { status: 200, body: "" } : undefined;
+    await basal.op("card.answer", { card_id, option, result }).then(() => counts.cards++, () => {});
   }
 }
 

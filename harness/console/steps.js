@@ -81,10 +81,10 @@ await kv.set("tag", nearest);
     await page.getByRole("link", { name: "Did call 0" }).click();
     await sees(page, "pre", "onerror=alert(1)");
     await look("unknown");
-    await page.getByRole("textbox").fill(`{"status": 201}`);
+    await page.getByRole("textbox").fill(`{"status": 201, "body": "made"}`);
     await page.getByRole("button", { name: "It happened" }).click();
     await sees(page, ".bar", "succeeded");
-    assert.deepEqual((await stage.cli("show", run.run_id)).result, { status: 201 });
+    assert.deepEqual((await stage.cli("show", run.run_id)).result, { status: 201, headers: {}, body: "made" });
     assert.deepEqual(stage.posts, ["/lost"]);
   },
 

@@ -22,6 +22,7 @@ const SINGLE: &[Fault] = &[
     Fault::RequestLost,
     Fault::ReplyLost,
     Fault::Hang,
+    Fault::GatewayTimeout,
 ];
 
 const FIRST_OF_PAIR: &[Fault] = &[Fault::Kill, Fault::PowerCut, Fault::SyncFails, Fault::CutFrame];

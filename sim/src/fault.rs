@@ -85,7 +85,7 @@ pub enum Fault {
     RequestLost,
     /// The host performs the call, and the parent cannot tell.
     ReplyLost,
-    /// The host asks for another try after `ms`.
+    /// The host does nothing, and asks for another try after `ms`.
     Busy,
     /// The host performs the call and never replies.
     Hang,
@@ -95,6 +95,19 @@ pub enum Fault {
     RepeatedReply,
     /// The reply comes at the same instant as a deadline, timer or timeout.
     TiedReply,
+
+    /// The work takes `ms`, and meanwhile a request with the same key is answered 409.
+    SlowWork,
+    /// The work is done, and a gateway answers with an error. For `ms`, it does so for that key.
+    GatewayTimeout,
+    /// The MCP server restarts, and no longer knows its sessions.
+    SessionLost,
+    /// For `ms`, the tool that only read is a mutation.
+    ToolChanges,
+    /// Someone deletes the staged files.
+    StagedFileLost,
+    /// Someone edits the file that is being written, just after it is renamed into place.
+    FileEdited,
 }
 
 impl Fault {
@@ -114,7 +127,8 @@ impl Fault {
             SpawnFails | SpawnStalls | Unconfined => &[Spawn],
             WorkerStalls | WorkerSpins | CutFrame | OversizedFrame | StaleFrames => &[Call, Turn],
             ForgedCall => &[Call],
-            Busy => &[Query],
+            StagedFileLost | FileEdited | SlowWork => &[Effect],
+            Busy | GatewayTimeout | SessionLost | ToolChanges => &[Query, Effect],
             NeverSent | RequestLost | ReplyLost | Hang | LateReply | RepeatedReply | TiedReply => {
                 &[Query, Effect]
             }
@@ -131,6 +145,9 @@ impl Fault {
             ClockBack => &[3, 5_000, 7_200_000],
             DiskFull | SpawnStalls | WorkerStalls => &[10, 300, 3_000, 45_000],
             Busy | RepeatedReply => &[0, 20, 2_000],
+            SlowWork => &[50, 3_000, 60_000],
+            GatewayTimeout => &[0, 200, 2_000],
+            ToolChanges => &[5_000, 100_000],
             LateReply => &[50, 2_000, 34_999, 35_000, 60_000],
             _ => &[0],
         }

@@ -17,6 +17,9 @@ pub const AGENT: &str = "ops";
 /// The header in which a PUT carries its key.
 pub const KEY_HEADER: &str = "idempotency-key";
 
+/// A host that is down for good.
+pub const DEAD_ORIGIN: &str = "http://dead.test";
+
 /// Where a flow's calls go.
 #[derive(Debug, Clone, Copy)]
 pub struct Places<'a> {
@@ -29,7 +32,7 @@ pub struct Places<'a> {
 
 impl<'a> Places<'a> {
     pub const fn at(origin: &'a str) -> Places<'a> {
-        Places { origin, dead_origin: "http://dead.test", folder: "/data" }
+        Places { origin, dead_origin: DEAD_ORIGIN, folder: "/data" }
     }
 }
 
@@ -54,6 +57,12 @@ pub struct Flow {
     /// Without it, no budget for models is ever reached.
     #[serde(default, skip_serializing_if = "is_default")]
     pub budget: Option<Budget>,
+    /// The script tries a failed call twice more, and gives each fetch this `retry`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retries: Option<u32>,
+    /// The script chooses the key of each PUT.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub own_keys: bool,
     /// Only its instances run, each within a folder of its own.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_template: bool,
@@ -148,20 +157,36 @@ const HELPERS: &[(&str, &str)] = &[
     ("read", r#"async (site) => see(site, (await fs.read(`FOLDER/${name(site)}`)).text)"#),
     (
         "write",
-        r#"async (site) => see(site, (await fs.write(`FOLDER/${name(site)}`, story())).bytes)"#,
+        r#"async (site, text = story()) =>
+  see(site, (await persist(() => fs.write(`FOLDER/${name(site)}`, text))).bytes)"#,
     ),
     (
         "send",
         r#"async (site, method, origin = "ORIGIN") => {
-  const options = method == "GET" ? {} : { method, body: story() };
-  see(site, (await net.fetch(`${origin}/${name(site)}`, options)).body);
+  const options = method == "GET" ? {} : { method, body: story()OPTIONS };
+  const call = () => net.fetch(`${origin}/${name(site)}`, options);
+  see(site, (await persist(call, method == "PUT")).body);
 }"#,
     ),
     (
         "tool",
         r#"async (site, op) => {
   const options = op == "GET" ? {} : { body: story() };
-  see(site, (await ops.call("tools", op, { url: `tool://tools/${name(site)}`, options })).body);
+  const call = () => ops.call("tools", op, { url: `tool://tools/${name(site)}`, options });
+  see(site, (await persist(call)).body);
+}"#,
+    ),
+    (
+        "persist",
+        r#"async (call, isKeyed) => {
+  for (let left = RETRIES; ; left--) {
+    try {
+      const reply = await call();
+      if (!left || !isKeyed || reply.status < 400) return reply;
+    } catch (error) {
+      if (!left || error.data?.code == "outcome_unknown") throw error;
+    }
+  }
 }"#,
     ),
     (
@@ -204,6 +229,8 @@ impl Flow {
             calls_per_run,
             withheld,
             budget,
+            retries: None,
+            own_keys: false,
             is_template: false,
             script,
         }
@@ -229,7 +256,13 @@ impl Flow {
                 text = format!("const {name} = {source};\n{text}");
             }
         }
+        let mut options = self.retries.map(|it| format!(", retry: {it}")).unwrap_or_default();
+        if self.own_keys {
+            options += r#", idempotencyKey: method == "PUT" ? name(site) : null"#;
+        }
         format!("// {}\nconst seen = [];\n{text}", self.id)
+            .replace("OPTIONS", &options)
+            .replace("RETRIES", if self.retries.is_some() { "2" } else { "0" })
             .replace("TRIGGER", &On::name_in_script(self.on.as_ref(), &self.id))
             .replace("FLOW", &format!("{}/{}", self.id, self.version))
             .replace("AGENT", AGENT)
@@ -299,7 +332,7 @@ impl Flow {
             });
             manifest["ops"] = grants.collect();
         }
-        if script.contains("await fs.") {
+        if script.contains(" fs.") {
             manifest["fs"] = json!({ "read": [places.folder], "write": [places.folder] });
         }
         if self.is_template {

@@ -35,7 +35,11 @@ pub fn generate(seed: u64) -> Plan {
             steps,
             ..Plan::default()
         });
-    let plans = prop_oneof![3 => by_hand, 2 => settings(seed).prop_flat_map(daemon::plan)];
+    let plans = prop_oneof![
+        6 => by_hand,
+        4 => settings(seed).prop_flat_map(daemon::plan),
+        1 => settings(seed).prop_flat_map(among_quirks),
+    ];
     let plan = plans.new_tree(&mut runner).expect("no strategy here rejects a value").current();
     fleet::join(plan, runner.rng().next_u64())
 }
@@ -46,7 +50,8 @@ fn settings(seed: u64) -> impl Strategy<Value = Settings> {
     let verdicts =
         select(&[Policy::Truthful, Policy::Truthful, Policy::Hasty, Policy::Failing][..]);
     let switches = (bool::weighted(0.3), bool::weighted(0.3), bool::ANY);
-    (delays, upkeep, verdicts, switches).prop_map(move |(delays, upkeep, verdicts, switches)| {
+    let parts = (delays, upkeep, verdicts, switches, select(&[0, 0, 0, 0, 0, 10][..]));
+    parts.prop_map(move |(delays, upkeep, verdicts, switches, quirks)| {
         let (sync_ms, worker_ms, host_ms) = delays;
         let (checkpoint_pages, scan_rows) = upkeep;
         let (on_demand, split_frames, dead_host_hangs) = switches;
@@ -61,6 +66,7 @@ fn settings(seed: u64) -> impl Strategy<Value = Settings> {
             checkpoint_pages,
             scan_rows,
             verdicts,
+            quirks,
             ..Settings::default()
         }
     })
@@ -98,6 +104,18 @@ fn swarm(
             actions.push(Action::Trigger(Trigger { flow, ..Trigger::default() }));
             (flows, actions.into_iter().map(Step::from).chain(later).collect())
         })
+    })
+}
+
+/// Writes of every kind, to receivers that often misbehave.
+fn among_quirks(settings: Settings) -> impl Strategy<Value = Plan> {
+    use Method::{Get, Post, Put};
+    use Statement::*;
+    let kinds = vec![Fetch(Put), Fetch(Put), Tool(Post), Tool(Get), WriteFile, Sleep(1_000)];
+    (swarm(Just(kinds)), bool::weighted(0.2)).prop_map(move |((mut flows, steps), own_keys)| {
+        flows.iter_mut().for_each(|flow| flow.own_keys = own_keys);
+        let settings = Settings { quirks: 40, ..settings.clone() };
+        Plan { settings, flows, steps, ..Plan::default() }
     })
 }
 
@@ -217,8 +235,9 @@ pub(crate) fn flows(
         option::weighted(0.1, select(METHODS)),
         option::weighted(0.6, (select(&[Tokens, DollarsPerRun, Dollars][..]), 2_000..16_000u32)),
     );
-    vec((script(kinds), limits), ids.len() * 2).prop_map(move |drawn| {
-        let flows = drawn.into_iter().enumerate().map(|(index, (script, limits))| {
+    let retries = option::weighted(0.6, select(&[0, 0, 1, 3][..]));
+    vec((script(kinds), limits, retries), ids.len() * 2).prop_map(move |drawn| {
+        let flows = drawn.into_iter().enumerate().map(|(index, (script, limits, retries))| {
             let (concurrency, deadline_s, calls_per_run, withheld, budget) = limits;
             let budget = budget.filter(|_| spends).map(|(kind, tokens)| kind(tokens));
             let (id, version) = (ids[index / 2].to_owned(), index as u32 % 2 + 1);
@@ -231,6 +250,8 @@ pub(crate) fn flows(
                 calls_per_run,
                 withheld,
                 budget,
+                retries,
+                own_keys: false,
                 is_template: false,
                 script,
             }

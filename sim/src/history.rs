@@ -151,6 +151,10 @@ pub enum Observation {
         target: String,
         reply: Reply,
     },
+    /// For so long, the tool `GET` is a mutation.
+    ToolChanged {
+        ms: u64,
+    },
     /// The parent stopped waiting for a host.
     Abandoned {
         target: String,
@@ -383,11 +387,14 @@ pub struct Intent {
     pub staged: bool,
 }
 
+/// What a reply says, to one who reads its protocol with care.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 pub enum Reply {
     Done,
     Staged,
+    /// An answer that is not final.
     Busy,
+    /// The receiver did nothing.
     NeverSent,
     Unknown,
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::history::{Call, DiskOp, File, Frame, Observation, Prompt, Request, Run, Stop};
+use crate::history::{Call, DiskOp, File, Frame, Observation, Prompt, Reply, Request, Run, Stop};
 use crate::oracle::facts::{Class, Facts};
 use crate::{Fault, Point};
 
@@ -71,6 +71,32 @@ pub(crate) const MARKS: &[Mark] = &[
         let mut renamed = BTreeSet::new();
         sends(facts).any(|it| it.method == "fs.write" && !renamed.insert(&it.target))
     }),
+    ("key_in_use", |facts| {
+        let keyed = sends(facts).filter(|it| it.method == "PUT");
+        facts.faults.contains(&Fault::SlowWork)
+            && keyed.into_iter().any(|it| replies(facts, &it.target, Reply::Busy) > 4)
+    }),
+    ("retry_takes_the_key", |facts| {
+        facts.all_receipts().any(|it| {
+            it.request.method == "PUT"
+                && it.position != facts.receipts(&it.request.target)[0].position
+        })
+    }),
+    ("script_chooses_the_key", |facts| {
+        call(facts, |it| it.state == "ok" && it.args["options"]["idempotencyKey"].is_string())
+    }),
+    ("gateway_leaves_a_tool_unknown", |facts| {
+        call(facts, |it| it.state == "unknown" && says(it, "Request timed out"))
+    }),
+    ("tool_called_in_a_new_session", |facts| {
+        let writes = facts.all_receipts().filter(|it| it.request.target.starts_with("tool://"));
+        facts.faults.contains(&Fault::SessionLost)
+            && writes.into_iter().any(|it| {
+                !it.request.is_read() && replies(facts, &it.request.target, Reply::NeverSent) > 0
+            })
+    }),
+    ("changed_tool_not_called", |facts| call(facts, |it| says(it, "not of its approved class"))),
+    ("staged_file_gone", |facts| call(facts, |it| says(it, "staged file is gone"))),
     ("op_unknown", |facts| call(facts, |it| it.op == "tools/POST" && it.state == "unknown")),
     ("key_expired", |facts| call(facts, |it| says(it, "key may have expired"))),
     ("verdict_applied", |facts| verdict(facts, "applied")),
@@ -444,4 +470,10 @@ fn at_quiet(facts: &Facts, test: impl Fn(&Run, bool) -> bool) -> bool {
         }
         _ => false,
     })
+}
+
+fn replies(facts: &Facts, target: &str, kind: Reply) -> usize {
+    let is_it =
+        |it: &Observation| matches!(it, Observation::Replied { reply, .. } if *reply == kind);
+    facts.tries(target).iter().filter(|(_, it)| is_it(it)).count()
 }

@@ -65,6 +65,9 @@ pub struct Settings {
     /// Of a hundred messages to or from that core or bus, so many are lost, late or repeated.
     #[serde(skip_serializing_if = "is_default")]
     pub mishaps: u8,
+    /// Of a hundred calls, so many meet a receiver that misbehaves as real ones of its kind do.
+    #[serde(skip_serializing_if = "is_default")]
+    pub quirks: u8,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

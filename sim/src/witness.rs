@@ -55,6 +55,7 @@ impl Witness {
         params["outcome"] = json!(match (policy, answer) {
             (Policy::Failing, _) => "fail",
             (Policy::Hasty, _) if call.attempt == 1 => "not_applied",
+            (_, Some(_)) if call.op == "fs.write" => "applied",
             (_, Some(answer)) => {
                 params["result"] = json!({ "status": 200, "headers": {}, "body": answer });
                 "applied"

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::calls::Class;
+use crate::keys::{Key, UnsettledKeys};
 use crate::model::{Amount, Books, Hold, Talks};
 use crate::{Failure, Json, Outcome, Position, RunState};
 
@@ -77,10 +78,16 @@ pub enum Record {
         position: Position,
         used: Amount,
     },
-    /// A try of a model call failed, and the next is not to leave before this wall time.
+    /// A try failed, and the next is not to leave before this wall time.
     Deferred {
         position: Position,
         until: i64,
+    },
+    /// The call has another key than a fresh one: it is the script's retry of an earlier call, or
+    /// its receiver may have begun the work.
+    KeySet {
+        position: Position,
+        key: Key,
     },
 }
 
@@ -198,11 +205,19 @@ pub struct OpenCall {
     pub class: Class,
     pub phase: Phase,
     pub attempt: u32,
+    pub key: Key,
     pub issued_at: i64,
     /// When this attempt may first have left.
     pub sent_at: Option<i64>,
-    /// How often it has been deferred, and from when until when the last time.
-    pub deferred: Option<(u32, i64, i64)>,
+    pub deferred: Deferred,
+}
+
+/// How often a call has been deferred, and the wall times of the last wait.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Deferred {
+    pub times: u32,
+    pub since: i64,
+    pub until: i64,
 }
 
 /// The sum of a run's entries. Live runs and recovered ones both get here through [`Self::apply`].
@@ -225,6 +240,7 @@ pub(crate) struct Journal {
     pub taken: BTreeSet<u64>,
     pub parked: Option<Position>,
     pub permits: BTreeMap<Arc<str>, bool>,
+    pub unsettled_keys: UnsettledKeys,
     pub talks: Talks,
     pub books: Books,
     pub end: Option<End>,
@@ -242,9 +258,16 @@ impl Journal {
                 }
                 self.tool_calls += u64::from(call.is_of_tool());
                 self.bytes += call.op.len() + call.args.text().len();
-                let (call, class, phase) = (call.clone(), *class, phase.clone());
-                let (attempt, issued_at, sent_at, deferred) = (1, entry.at, None, None);
-                let open = OpenCall { call, class, phase, attempt, issued_at, sent_at, deferred };
+                let open = OpenCall {
+                    call: call.clone(),
+                    class: *class,
+                    phase: phase.clone(),
+                    attempt: 1,
+                    key: Key { position: self.calls, may_have_begun: false },
+                    issued_at: entry.at,
+                    sent_at: None,
+                    deferred: Deferred::default(),
+                };
                 self.put(self.calls, open);
                 self.calls += 1;
             }
@@ -264,7 +287,10 @@ impl Journal {
                 self.put(*position, OpenCall { phase: Phase::Held, attempt, ..open });
             }
             Record::Outcome { position, outcome } => {
-                self.take(*position)?;
+                let open = self.take(*position)?;
+                if open.class == Class::Keyed {
+                    self.unsettled_keys.closed(&open, outcome);
+                }
                 self.talks.closed(*position, Some(outcome));
                 self.bytes += match outcome {
                     Ok(value) => value.text().len(),
@@ -279,8 +305,13 @@ impl Journal {
             Record::Settled { position, used } => self.books.settle(*position, *used),
             Record::Deferred { position, until } => {
                 let open = self.open.get_mut(position).ok_or(OutOfOrder(*position))?;
-                open.deferred =
-                    Some((open.deferred.map_or(1, |(times, ..)| times + 1), entry.at, *until));
+                let times = open.deferred.times + 1;
+                open.deferred = Deferred { times, since: entry.at, until: *until };
+            }
+            Record::KeySet { position, key } => {
+                let open = self.open.get_mut(position).ok_or(OutOfOrder(*position))?;
+                open.key = *key;
+                self.unsettled_keys.take(&open.call, *key);
             }
             Record::Note { text, .. } => {
                 self.notes += 1;

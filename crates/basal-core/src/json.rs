@@ -6,6 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::value::RawValue;
 
+use crate::{Failure, Outcome};
+
 /// One well-formed JSON value. Cheap to clone.
 #[derive(Clone)]
 pub struct Json(Arc<RawValue>);
@@ -51,6 +53,18 @@ impl Json {
     /// Writes one of our own values. The result is not held to the limits.
     pub fn of(value: &impl Serialize) -> Json {
         Json(serde_json::value::to_raw_value(value).expect("our types are all valid JSON").into())
+    }
+
+    /// Writes a call's result, if it fits in one value.
+    pub fn result(value: &impl Serialize) -> Outcome {
+        let json = Json::of(value);
+        if json.text().len() > Json::MAX_BYTES {
+            return Err(Failure::new(
+                "too_large",
+                "the result is over 8 MiB as JSON; ask for less",
+            ));
+        }
+        Ok(json)
     }
 
     pub fn null() -> Json {

@@ -1,7 +1,8 @@
 //! On Windows, subc's client needs a newer Rust than basal does, so there basal joins no fleet.
 
-use basal_core::calls::{Dispatch, Reply};
+use basal_core::calls::Dispatch;
 use basal_core::manifest::Tool;
+use basal_core::reply::Reply;
 use basal_core::{Failure, Install};
 use basal_runtime::Handle;
 

@@ -7,9 +7,10 @@ use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::UNIX_EPOCH;
 
-use basal_core::calls::{Dispatch, Fs, FsOp, Reply};
+use basal_core::calls::{Dispatch, Fs, FsOp};
+use basal_core::reply::{Reply, WriteStep};
 use basal_core::{Failure, Json, Outcome, tagged_hash};
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::fs::{Dir, FileType, Metadata, OpenOptions};
@@ -17,15 +18,14 @@ use serde::Serialize;
 use serde_json::json;
 use tokio::sync::Mutex;
 
-use crate::failed_writes::FailedWrites;
+use crate::deadline::Deadline;
 use crate::paths::{Guard, STAGED_PREFIX, io_failure, is_missing, shown};
-use crate::{blocking, git_dir, result, timed_out, utf8};
+use crate::{blocking, git_dir, timed_out, utf8};
 
 const WRITE_LOCKS: usize = 64;
 
 pub(crate) struct Files {
     guard: Arc<Guard>,
-    failed: Arc<FailedWrites>,
     /// A thread cannot be stopped, so a try that timed out may still be writing when the next
     /// begins. Tries with one key take turns.
     write_locks: [Arc<Mutex<()>>; WRITE_LOCKS],
@@ -33,10 +33,9 @@ pub(crate) struct Files {
 }
 
 impl Files {
-    pub fn new(guard: Arc<Guard>, failed_writes: PathBuf) -> Files {
+    pub fn new(guard: Arc<Guard>) -> Files {
         let write_locks = std::array::from_fn(|_| Arc::default());
-        let failed = Arc::new(FailedWrites { folder: failed_writes });
-        Files { guard, failed, write_locks, hasher: RandomState::new() }
+        Files { guard, write_locks, hasher: RandomState::new() }
     }
 
     pub async fn perform(&self, request: &Arc<Fs>, dispatch: &Dispatch) -> Reply {
@@ -47,24 +46,25 @@ impl Files {
                 FsOp::Write { .. } => Some(lock.clone().lock_owned().await),
                 _ => None,
             };
-            let (guard, failed, request) =
-                (self.guard.clone(), self.failed.clone(), request.clone());
+            let (guard, request) = (self.guard.clone(), request.clone());
             let (key, staged) = (dispatch.key.clone(), dispatch.staged);
             blocking(move || {
                 let _turn = turn;
-                run(&guard, &failed, &request, &key, staged)
+                run(&guard, &request, &key, staged)
             })
             .await
         };
-        let limit = Duration::from_millis(dispatch.timeout_ms);
-        tokio::time::timeout(limit, work).await.unwrap_or_else(|_| {
+        Deadline::after(dispatch.timeout_ms).run(work).await.unwrap_or_else(|| {
             let failure = timed_out(shown(request.path.as_ref()), dispatch.timeout_ms);
-            if dispatch.staged { Reply::Unknown(failure) } else { Reply::Done(Err(failure)) }
+            match request.op {
+                FsOp::Write { .. } => Reply::Unanswered(failure),
+                _ => Reply::Done(Err(failure)),
+            }
         })
     }
 }
 
-fn run(guard: &Guard, failed: &FailedWrites, request: &Fs, key: &str, staged: bool) -> Reply {
+fn run(guard: &Guard, request: &Fs, key: &str, staged: bool) -> Reply {
     let admit = || {
         let real = guard.admit(&request.path, &request.roots)?;
         if matches!(request.op, FsOp::Write { .. }) {
@@ -74,19 +74,20 @@ fn run(guard: &Guard, failed: &FailedWrites, request: &Fs, key: &str, staged: bo
     };
     let real = match admit() {
         Ok(real) => real,
-        // An earlier try may have renamed it before the path changed.
-        Err(failure) if staged => return Reply::Unknown(failure),
-        Err(failure) => return Reply::Done(Err(failure)),
+        Err(failure) => return Reply::Refused(failure),
     };
     match &request.op {
         FsOp::Read { max_bytes } => Reply::Done(read(&real, *max_bytes)),
         FsOp::List => Reply::Done(list(&real)),
         FsOp::Stat => Reply::Done(stat(&real)),
-        FsOp::Write { text } if staged => finish(failed, &real, &staged_name(key), text.len()),
-        FsOp::Write { text } => match stage(&real, &staged_name(key), text) {
-            Ok(()) => Reply::Staged,
-            Err(error) => Reply::Done(Err(io_failure(&real, error))),
+        FsOp::Write { text } if staged => match finish(&real, &staged_name(key), text) {
+            Ok(step) => Reply::Write(step),
+            Err(error) => Reply::Unanswered(io_failure(&real, error)),
         },
+        FsOp::Write { text } => Reply::Write(match stage(&real, &staged_name(key), text) {
+            Ok(()) => WriteStep::Staged,
+            Err(error) => WriteStep::Failed(io_failure(&real, error)),
+        }),
     }
 }
 
@@ -151,24 +152,29 @@ fn kind(file_type: FileType) -> &'static str {
     }
 }
 
-fn read(real: &Path, max_bytes: usize) -> Outcome {
+/// Gives one byte more than `max_bytes` if the file is longer than that.
+fn read_file(folder: &Dir, name: &Path, max_bytes: usize) -> io::Result<Vec<u8>> {
+    // Look before opening, since opening a device can act on it, and again after, for a swap.
+    require_file(folder.symlink_metadata(name)?)?;
+    let mut options = OpenOptions::new();
+    let file =
+        folder.open_with(name, options.read(true).follow(FollowSymlinks::No).nonblock(true))?;
+    require_file(file.metadata()?)?;
     let mut bytes = Vec::new();
-    let mut fill = || {
-        let (folder, name) = open_parent(real, Missing::Fail)?;
-        // Look before opening, since opening a device can act on it, and again after, for a swap.
-        require_file(folder.symlink_metadata(&name)?)?;
-        let mut options = OpenOptions::new();
-        let file = folder
-            .open_with(&name, options.read(true).follow(FollowSymlinks::No).nonblock(true))?;
-        require_file(file.metadata()?)?;
-        file.take(max_bytes as u64 + 1).read_to_end(&mut bytes)
-    };
-    if fill().map_err(|error| io_failure(real, error))? > max_bytes {
+    file.take(max_bytes as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn read(real: &Path, max_bytes: usize) -> Outcome {
+    let opened = open_parent(real, Missing::Fail);
+    let bytes = opened.and_then(|(folder, name)| read_file(&folder, &name, max_bytes));
+    let bytes = bytes.map_err(|error| io_failure(real, error))?;
+    if bytes.len() > max_bytes {
         let message =
             format!("{} is over {max_bytes} bytes; `maxBytes` may be up to 8 MiB", shown(real));
         return Err(Failure::new("too_large", message));
     }
-    result(&json!({ "text": utf8(bytes, shown(real))? }))
+    Json::result(&json!({ "text": utf8(bytes, shown(real))? }))
 }
 
 #[derive(Serialize, PartialEq, Eq, PartialOrd, Ord)]
@@ -197,7 +203,7 @@ fn list(real: &Path) -> Outcome {
     };
     let mut entries = read_entries().map_err(|error| io_failure(real, error))?;
     entries.sort_unstable();
-    result(&entries)
+    Json::result(&entries)
 }
 
 fn stat(real: &Path) -> Outcome {
@@ -211,8 +217,8 @@ fn stat(real: &Path) -> Outcome {
         Ok(json!({"exists": true, "kind": kind, "size": size, "mtime_ms": mtime_ms}))
     });
     match found {
-        Ok(found) => result(&found),
-        Err(error) if is_missing(&error) => result(&json!({"exists": false})),
+        Ok(found) => Json::result(&found),
+        Err(error) if is_missing(&error) => Json::result(&json!({"exists": false})),
         Err(error) => Err(io_failure(real, error)),
     }
 }
@@ -247,31 +253,33 @@ fn stage(real: &Path, staged: &str, text: &str) -> io::Result<()> {
     fill().inspect_err(|_| drop(folder.remove_file(staged)))
 }
 
-/// The second half. A staged file that is gone was renamed by an earlier try, unless that failed.
-fn finish(failed: &FailedWrites, real: &Path, staged: &str, bytes: usize) -> Reply {
-    let unknown = |error| Reply::Unknown(io_failure(real, error));
-    let failure = |error| Reply::Done(Err(io_failure(real, error)));
-    let opened = open_parent(real, Missing::Fail);
-    match failed.contains(staged) {
-        Ok(false) => {}
-        Ok(true) => {
-            let _ = opened.and_then(|(folder, _)| folder.remove_file(staged));
-            return failure(io::Error::other("the new text could not be renamed into place"));
+/// The second half. After an error, the file may or may not have been renamed.
+fn finish(real: &Path, staged: &str, text: &str) -> io::Result<WriteStep> {
+    let (folder, name) = match open_parent(real, Missing::Fail) {
+        Err(error) if is_missing(&error) => {
+            return Ok(WriteStep::NothingToRename { target_has_text: false });
         }
-        Err(error) => return unknown(error),
-    }
-    let done = Reply::Done(result(&json!({ "bytes": bytes })));
-    let (folder, name) = match opened {
-        Ok(opened) => opened,
-        Err(error) if error.kind() == ErrorKind::NotFound => return done,
-        Err(error) => return unknown(error),
+        opened => opened?,
     };
-    match folder.rename(staged, &folder, name) {
-        Err(error) if error.kind() != ErrorKind::NotFound => {
-            // If the failure cannot be noted, the staged file stays as the proof of it.
-            let _ = failed.add(staged).and_then(|()| folder.remove_file(staged));
-            failure(error)
+    let has_text =
+        |name: &Path| read_file(&folder, name, text.len()).map(|it| it == text.as_bytes());
+    let is_intact = match has_text(staged.as_ref()) {
+        // It has the permissions of its target, which may be write-only.
+        Err(error) => error.kind() == ErrorKind::PermissionDenied,
+        Ok(is_same) => is_same,
+    };
+    let step = match is_intact.then(|| folder.rename(staged, &folder, &name)) {
+        Some(Ok(())) => WriteStep::Renamed,
+        Some(Err(error)) if error.kind() != ErrorKind::NotFound => {
+            WriteStep::Failed(io_failure(real, error))
         }
-        _ => sync(&folder).map_or_else(unknown, |()| done),
+        _ => WriteStep::NothingToRename { target_has_text: has_text(&name).unwrap_or(false) },
+    };
+    if step != WriteStep::Renamed {
+        let _ = folder.remove_file(staged);
     }
+    if !matches!(step, WriteStep::Failed(_)) {
+        sync(&folder)?;
+    }
+    Ok(step)
 }

@@ -8,7 +8,6 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Arc;
-use std::time::Duration;
 
 use basal_core::calls::{Git, GitOp};
 use basal_core::text::excerpt;
@@ -19,8 +18,9 @@ use serde_json::json;
 use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 
+use crate::deadline::Deadline;
 use crate::paths::{Guard, native, shown};
-use crate::{blocking, git_dir, result, timed_out, utf8};
+use crate::{blocking, git_dir, timed_out, utf8};
 
 const ENVIRONMENT: [(&str, &str); 7] = [
     ("GIT_CONFIG_NOSYSTEM", "1"),
@@ -49,8 +49,7 @@ pub(crate) async fn perform(guard: &Arc<Guard>, request: &Arc<Git>, timeout_ms: 
             GitOp::Diff { from, to, path } => repository.diff(from, to, path).await,
         }
     };
-    let outcome = tokio::time::timeout(Duration::from_millis(timeout_ms), work).await;
-    outcome.unwrap_or_else(|_| Err(timed_out("git", timeout_ms)))
+    Deadline::after(timeout_ms).run(work).await.unwrap_or_else(|| Err(timed_out("git", timeout_ms)))
 }
 
 struct Repository<'a> {
@@ -97,7 +96,7 @@ impl Repository<'_> {
         args.extend(pathspec.as_deref());
         let output = self.run(&args).await?;
         if output.status != Some(0) && rev == "HEAD" && self.has_no_commit().await? {
-            return result(&json!([]));
+            return Json::result(&json!([]));
         }
         // Each commit is a line `commit SHA`, and then a line in our format.
         let text = output.lossy()?;
@@ -107,7 +106,7 @@ impl Repository<'_> {
             let author_ms = seconds.parse::<i64>().unwrap_or(0).saturating_mul(1_000);
             Some(Commit { sha: pair[0].strip_prefix("commit ")?, subject, author_ms })
         });
-        result(&commits.collect::<Vec<_>>())
+        Json::result(&commits.collect::<Vec<_>>())
     }
 
     async fn has_no_commit(&self) -> Result<bool, Failure> {
@@ -120,7 +119,7 @@ impl Repository<'_> {
             let message = format!("`{}` names no one revision in this repository", excerpt(rev));
             return Err(Failure::new("git_failed", message));
         }
-        result(&output.lossy()?.trim_end())
+        Json::result(&output.lossy()?.trim_end())
     }
 
     async fn describe_tags(&self, pattern: Option<&str>) -> Outcome {
@@ -131,21 +130,21 @@ impl Repository<'_> {
         let listed = self.run(&args).await?.lossy()?;
         let tags: Vec<_> = listed.lines().collect();
         if tags.is_empty() || self.has_no_commit().await? {
-            return result(&json!({"nearest": null, "tags": tags}));
+            return Json::result(&json!({"nearest": null, "tags": tags}));
         }
         // With `--always`, no tag in reach gives a sha instead of an error.
         let matching = format!("--match={}", pattern.unwrap_or("*"));
         let args = ["describe", "--tags", "--always", "--abbrev=0", &matching, "HEAD"];
         let described = self.run(&args).await?.lossy()?;
         let nearest = tags.iter().find(|tag| **tag == described.trim_end());
-        result(&json!({"nearest": nearest, "tags": tags}))
+        Json::result(&json!({"nearest": nearest, "tags": tags}))
     }
 
     async fn show(&self, rev: &str, path: &str) -> Outcome {
         self.guard.check(&self.top.join(path))?;
         let object = format!("{}:{path}", commit(rev));
         let bytes = self.run(&["cat-file", "blob", &object]).await?.bytes()?;
-        result(&utf8(bytes, shown(path.as_ref()))?)
+        Json::result(&utf8(bytes, shown(path.as_ref()))?)
     }
 
     async fn diff(&self, from: &str, to: &str, path: &str) -> Outcome {
@@ -156,7 +155,7 @@ impl Repository<'_> {
         let mut args = vec!["diff-tree", "-p", "-M", "--no-ext-diff", "--no-textconv"];
         args.extend(["--end-of-options", &from, &to, "--"]);
         args.extend(pathspecs.iter().map(String::as_str));
-        result(&utf8(self.run(&args).await?.bytes()?, "the diff")?)
+        Json::result(&utf8(self.run(&args).await?.bytes()?, "the diff")?)
     }
 
     fn pathspec(&self, path: &str) -> Result<Option<String>, Failure> {

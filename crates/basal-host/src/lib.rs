@@ -1,9 +1,10 @@
 //! Host adapters: files, git, the network, models and MCP servers.
 //!
 //! The core has already checked each request against the manifest. What is left to check here is
-//! what only the world can tell: where a link leads, and which address a name has.
+//! what only the world can tell: where a link leads, and which address a name has. An adapter reports
+//! what happened, and [`basal_core::reply`] decides what that proves.
 
-mod failed_writes;
+mod deadline;
 mod fs;
 mod git;
 mod git_dir;
@@ -18,9 +19,9 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use basal_core::calls::{Dispatch, Reply, Request};
-use basal_core::{Failure, Json, Outcome, duration};
-use serde::Serialize;
+use basal_core::calls::{Dispatch, Request};
+use basal_core::reply::Reply;
+use basal_core::{Failure, duration};
 
 pub use fs::sync_folder;
 pub use mcp::{ModuleConfig, Modules, Transport};
@@ -48,17 +49,16 @@ pub struct Builtins<N = SystemNetwork> {
 }
 
 impl Builtins {
-    /// `failed_writes` is a folder in basal's home, which is made when it is first needed.
-    pub fn new(protected: Protected, failed_writes: PathBuf) -> Builtins {
-        Builtins::with_network(protected, failed_writes, SystemNetwork)
+    pub fn new(protected: Protected) -> Builtins {
+        Builtins::with_network(protected, SystemNetwork)
     }
 }
 
 impl<N: Network> Builtins<N> {
-    pub fn with_network(protected: Protected, failed_writes: PathBuf, network: N) -> Builtins<N> {
+    pub fn with_network(protected: Protected, network: N) -> Builtins<N> {
         let guard = Arc::new(paths::Guard::new(protected.paths));
         Builtins {
-            files: fs::Files::new(guard.clone(), failed_writes),
+            files: fs::Files::new(guard.clone()),
             client: net::Client::new(network, protected.listeners),
             modules: Modules::default(),
             models: Models::default(),
@@ -82,7 +82,7 @@ impl<N: Network> Builtins<N> {
             }
             Request::Op(call) => self.modules.perform(call, &dispatch).await,
             Request::Sink(_) => {
-                Reply::NeverSent(Failure::new("denied", "this flow runs only in its fleet"))
+                Reply::Refused(Failure::new("denied", "this flow runs only in its fleet"))
             }
             Request::Describe(tools) => Reply::Done(self.modules.describe(tools).await),
             Request::Model(call) => {
@@ -91,15 +91,6 @@ impl<N: Network> Builtins<N> {
             Request::Fetch(request) => Box::pin(self.client.perform(request, &dispatch)).await,
         }
     }
-}
-
-/// A call's result, if it fits in one value.
-fn result(value: &impl Serialize) -> Outcome {
-    let json = Json::of(value);
-    if json.text().len() > Json::MAX_BYTES {
-        return Err(Failure::new("too_large", "the result is over 8 MiB as JSON; ask for less"));
-    }
-    Ok(json)
 }
 
 fn utf8(bytes: Vec<u8>, what: impl std::fmt::Display) -> Result<String, Failure> {

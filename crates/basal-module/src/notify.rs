@@ -6,8 +6,9 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
-use basal_core::calls::{Class, Dispatch, Fetch, Reply, Request};
+use basal_core::calls::{Class, Dispatch, Fetch, Request};
 use basal_core::manifest::{NetGrant, Reach, SecretGrant};
+use basal_core::reply::Reply;
 use basal_core::text::{escape, escape_lines};
 use basal_core::{Failure, Json, tagged_hash};
 use basal_host::Builtins;
@@ -15,7 +16,7 @@ use basal_launch::Family;
 use basal_runtime::Handle;
 use basal_runtime::ops::Caller;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::io::AsyncWriteExt;
 use tokio::time::{sleep, timeout};
 use url::Url;
@@ -181,17 +182,17 @@ async fn post(
         secrets: secrets.into_iter().collect(),
     }));
     let (class, key, timeout_ms) = (Class::Mutation, String::new(), POST_WITHIN_MS);
-    let answer = match builtins
-        .perform(Dispatch { request, class, key, staged: false, timeout_ms, origin: None })
-        .await
-    {
-        Reply::Done(outcome) | Reply::Busy { last: outcome, .. } => outcome?,
-        Reply::NeverSent(failure) | Reply::Unknown(failure) => return Err(failure),
-        Reply::Staged => unreachable!("only a file is staged"),
-    };
-    match answer.read::<Value>().ok().and_then(|answer| answer["status"].as_u64()).unwrap_or(0) {
-        200..300 => Ok(()),
-        status => Err(Failure::new("net_failed", format!("{origin} answered {status}"))),
+    let (staged, in_doubt) = Default::default();
+    let dispatch = Dispatch { request, class, key, staged, in_doubt, timeout_ms, origin: None };
+    match builtins.perform(dispatch).await {
+        Reply::Http(response) if (200..300).contains(&response.status) => Ok(()),
+        Reply::Http(response) => {
+            Err(Failure::new("net_failed", format!("{origin} answered {}", response.status)))
+        }
+        Reply::Refused(failure) | Reply::NeverSent(failure) | Reply::Unanswered(failure) => {
+            Err(failure)
+        }
+        other => unreachable!("a fetch has no such reply: {other:?}"),
     }
 }
 

@@ -3,7 +3,8 @@
 
 use std::collections::BTreeMap;
 
-use basal_core::calls::{Dispatch, Reply};
+use basal_core::calls::Dispatch;
+use basal_core::reply::Reply;
 use basal_core::{CallId, Effect, Fate};
 use basal_store::Commit;
 

@@ -8,8 +8,9 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use basal_core::calls::{Dispatch, Reply};
+use basal_core::calls::Dispatch;
 use basal_core::manifest::{Tool, Toolbox};
+use basal_core::reply::Reply;
 use basal_core::{ActivationId, CallId, Failure, Install};
 pub use basal_store::Disk;
 use basal_store::{Commit, Durability};

@@ -148,7 +148,7 @@ pub enum What {
     NotApplied {
         position: Position,
     },
-    /// A try of a model call failed, and the next waits.
+    /// A try failed, and the next waits.
     Deferred {
         position: Position,
         until: i64,
@@ -280,7 +280,10 @@ impl Story {
                 self.logs.push(text);
                 What::Logged { level: kind, line: self.logs.len() - 1 }
             }
-            Record::Moved { .. } | Record::Took { .. } | Record::Permitted { .. } => return,
+            Record::Moved { .. }
+            | Record::Took { .. }
+            | Record::Permitted { .. }
+            | Record::KeySet { .. } => return,
         };
         self.timeline.push(Moment { at, what });
     }

@@ -23,16 +23,16 @@ pub(crate) struct Patience {
 struct Waiter {
     run: RunId,
     answer: Answer<RunView>,
-    /// An uptime.
+    /// On the monotonic clock. The store's uptime goes back when a commit is lost.
     until: Option<u64>,
     known_card: Option<Position>,
     whole: bool,
 }
 
 impl Waiter {
-    fn is_due(&self, core: &Core, uptime: u64) -> bool {
+    fn is_due(&self, core: &Core, monotonic: u64) -> bool {
         let run = self.run.number;
-        self.until.is_some_and(|until| until <= uptime)
+        self.until.is_some_and(|until| until <= monotonic)
             || core.is_at_rest(run)
                 && (self.known_card.is_none() || self.known_card != core.parked_on(run))
     }
@@ -47,9 +47,18 @@ pub(crate) struct Waiters {
 }
 
 impl Waiters {
-    pub fn add(&mut self, desk: &Desk, run: RunId, patience: Patience, answer: Answer<RunView>) {
-        let until = patience.within_ms.map(|ms| desk.now.uptime + ms);
-        let known_card = desk.core.parked_on(run.number).filter(|_| patience.knows_card);
+    pub fn add(
+        &mut self,
+        core: &Core,
+        monotonic: u64,
+        run: RunId,
+        patience: Patience,
+        answer: Answer<RunView>,
+    ) {
+        let until = patience.within_ms.map(|ms| monotonic + ms);
+        // Nobody is told of a card until the run's other calls have come back.
+        let knows_card = patience.knows_card && core.is_at_rest(run.number);
+        let known_card = core.parked_on(run.number).filter(|_| knows_card);
         let waiters = self.waiting.entry(run.number).or_default();
         waiters.retain(|waiter| !waiter.answer.is_closed());
         waiters.push(Waiter { run, answer, until, known_card, whole: patience.whole });
@@ -61,13 +70,13 @@ impl Waiters {
         self.stirred.extend(self.waiting.keys());
     }
 
-    /// An uptime.
+    /// On the monotonic clock.
     pub fn next_alarm(&self) -> Option<u64> {
         self.timeouts.first().map(|(until, _)| *until)
     }
 
     /// Says whether anyone is to be answered once the core's effects are committed.
-    pub fn any_due(&mut self, core: &Core, uptime: u64) -> bool {
+    pub fn any_due(&mut self, core: &Core, monotonic: u64) -> bool {
         if core.out.effects.iter().any(|effect| matches!(effect, Effect::Halted)) {
             self.stir_all();
         }
@@ -76,18 +85,18 @@ impl Waiters {
                 self.stirred.insert(*run);
             }
         }
-        let overdue = self.timeouts.extract_if(..=(uptime, RunNumber::MAX), |_| true);
+        let overdue = self.timeouts.extract_if(..=(monotonic, RunNumber::MAX), |_| true);
         self.stirred.extend(overdue.map(|(_, run)| run));
-        let is_due = |waiters: &Vec<Waiter>| waiters.iter().any(|it| it.is_due(core, uptime));
+        let is_due = |waiters: &Vec<Waiter>| waiters.iter().any(|it| it.is_due(core, monotonic));
         self.stirred.retain(|run| self.waiting.get(run).is_some_and(is_due));
         !self.stirred.is_empty()
     }
 
-    pub fn answer_due(&mut self, desk: &mut Desk) {
+    pub fn answer_due(&mut self, desk: &mut Desk, monotonic: u64) {
         while let Some(run) = self.stirred.pop_first() {
             let mut waiters = self.waiting.remove(&run).unwrap_or_default();
             let due: Vec<_> =
-                waiters.extract_if(.., |it| it.is_due(desk.core, desk.now.uptime)).collect();
+                waiters.extract_if(.., |it| it.is_due(desk.core, monotonic)).collect();
             for waiter in due {
                 waiter.until.inspect(|until| _ = self.timeouts.remove(&(*until, run)));
                 let _ = waiter.answer.send(view(desk, waiter.run, waiter.whole));

@@ -18,10 +18,12 @@ pub struct Facts<'a> {
     pub remains: Option<(usize, &'a Remains)>,
     /// By target.
     receipts: BTreeMap<&'a str, Vec<Receipt<'a>>>,
+    /// By target: each try that was handed to a host, and what the parent heard of it.
+    tries: BTreeMap<&'a str, Vec<(usize, &'a Observation)>>,
     /// Those that were not refused, by target.
     verdicts: BTreeMap<String, Vec<&'a Value>>,
-    /// By target and attempt: when the operator first said that it never arrived.
-    resends: BTreeMap<String, BTreeMap<u64, usize>>,
+    /// By target, position and attempt: when the operator first said that it never arrived.
+    resends: BTreeMap<String, BTreeMap<(u32, u64), usize>>,
     /// By flow and version.
     manifests: BTreeMap<(String, u32), Value>,
     pub faults: Vec<Fault>,
@@ -51,6 +53,8 @@ pub struct Receipt<'a> {
     pub at: usize,
     pub request: &'a Request,
     pub answer: &'a str,
+    /// Of the call that sent it, where the history tells. A script's retry has the same target.
+    pub position: Option<u32>,
 }
 
 /// What the manifest's own words make of a request.
@@ -76,6 +80,7 @@ impl<'a> Facts<'a> {
             views,
             remains: None,
             receipts,
+            tries: BTreeMap::new(),
             verdicts,
             resends,
             manifests,
@@ -116,8 +121,14 @@ impl<'a> Facts<'a> {
                 }
             }
             Observation::Received { request, answer } => {
-                let receipt = Receipt { at, request, answer };
+                let position = self.tries(&request.target).last().and_then(|it| position_of(it.1));
+                let receipt = Receipt { at, request, answer, position };
                 self.receipts.entry(&request.target).or_default().push(receipt);
+            }
+            Observation::Sent { request: Request { target, .. }, .. }
+            | Observation::Replied { target, .. }
+            | Observation::Abandoned { target } => {
+                self.tries.entry(target).or_default().push((at, what));
             }
             Observation::Finished(remains) => {
                 self.remains = Some((at, remains));
@@ -169,7 +180,8 @@ impl<'a> Facts<'a> {
             self.verdicts.entry(target.to_owned()).or_default().push(ask.params);
             if ask.params["outcome"] == "not_applied" {
                 let attempt = ask.params["attempt"].as_u64().unwrap_or(1);
-                self.resends.entry(target.to_owned()).or_default().entry(attempt).or_insert(ask.at);
+                let resends = self.resends.entry(target.to_owned()).or_default();
+                resends.entry((position, attempt)).or_insert(ask.at);
             }
         }
     }
@@ -194,6 +206,10 @@ impl<'a> Facts<'a> {
 
     pub fn receipts(&self, target: &str) -> &[Receipt<'a>] {
         self.receipts.get(target).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn tries(&self, target: &str) -> &[(usize, &'a Observation)] {
+        self.tries.get(target).map_or(&[], Vec::as_slice)
     }
 
     pub fn all_receipts(&self) -> impl Iterator<Item = &Receipt<'a>> {
@@ -272,6 +288,14 @@ pub fn request_of(call: &Call) -> Option<Request> {
     };
     let target = call.target()?.to_owned();
     Some(Request { method: method.to_owned(), target, key: None, body: String::new() })
+}
+
+/// The position of the call that an event sent.
+pub fn position_of(sent: &Observation) -> Option<u32> {
+    match sent {
+        Observation::Sent { intent, .. } => intent.as_ref().map(|intent| intent.position),
+        _ => None,
+    }
 }
 
 pub fn number(value: &Value) -> u32 {

@@ -3,7 +3,8 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::Checked;
-use super::facts::{Class, Facts, request_of};
+use super::facts::{Class, Facts, position_of, request_of};
+use crate::flow::DEAD_ORIGIN;
 use crate::history::{Call, Observation, Reply, Run};
 
 pub const PROMISE: &str = "An outcome that cannot be proved becomes unknown and is never guessed. \
@@ -58,12 +59,27 @@ fn outcome(facts: &Facts, at: usize, run: &Run, call: &Call) -> Checked {
     if is_rejected && run.failed_with("restored") {
         return Ok(());
     }
-    if call.state == "ok" {
+    if let Some(status @ 400..) = call.result["status"].as_u64() {
+        let is_from_host = facts.tries(target).iter().any(|(replied, what)| {
+            *replied < at && matches!(what, Observation::Replied { reply: Reply::Busy, .. })
+        });
+        require!(is_from_host, at, "nobody gave {target} the status {status}");
+        // A receiver here says 409 only of a key that is in use.
+        require!(status != 409, at, "{target} got a 409, while its first try was still at work");
+        require!(
+            grant.is_none_or(|it| it.class != Class::Keyed)
+                || !is_in_doubt(facts, at, target, call),
+            at,
+            "{target} got a {status}, which says nothing of a try that went unanswered"
+        );
+    } else if call.state == "ok" {
         let is_from_host = facts.receipts(target).iter().any(|receipt| {
             receipt.at < at
                 && (call.op == "fs.write" || answer(&call.result) == Some(receipt.answer))
         });
-        let is_from_operator = verdict("applied").is_some_and(|it| it["result"] == call.result);
+        let is_from_operator = facts.verdicts(target).iter().any(|it| {
+            it["outcome"] == "applied" && (call.op == "fs.write" || it["result"] == call.result)
+        });
         require!(
             is_from_host || is_from_operator,
             at,
@@ -85,7 +101,9 @@ fn outcome(facts: &Facts, at: usize, run: &Run, call: &Call) -> Checked {
     } else if !is_open(call) && !request.is_read() {
         let began = facts.resends(target, at).max().unwrap_or(0);
         require!(
-            facts.receipts(target).iter().all(|receipt| receipt.at < began),
+            facts.receipts(target).iter().all(|receipt| {
+                receipt.at < began || receipt.position.is_some_and(|it| it != call.position)
+            }),
             at,
             "{target} was performed, and its state is `{}`",
             call.state
@@ -94,8 +112,25 @@ fn outcome(facts: &Facts, at: usize, run: &Run, call: &Call) -> Checked {
     Ok(())
 }
 
+/// Whether a try of the call's present attempt got no answer.
+fn is_in_doubt(facts: &Facts, before: usize, target: &str, call: &Call) -> bool {
+    let is_first = |what: &Observation| {
+        matches!(what, Observation::Sent { attempt, .. } if *attempt == call.attempt)
+            && position_of(what) == Some(call.position)
+    };
+    let tries = facts.tries(target).iter().filter(|(at, _)| *at < before).map(|(_, what)| *what);
+    let own = tries.skip_while(|what| !is_first(what));
+    let own = own.take_while(|what| position_of(what).is_none_or(|it| it == call.position));
+    let unanswered = own.map(|what| match what {
+        Observation::Sent { .. } => 1,
+        Observation::Replied { reply: Reply::Busy | Reply::NeverSent, .. } => -1,
+        _ => 0,
+    });
+    unanswered.sum::<i32>() > 0
+}
+
 /// Whether the parent stopped since the run began, or a host left it in doubt. A failing disk is no
-/// cause. A history without frames cannot tell.
+/// cause, nor is a pause. A history without frames cannot tell.
 fn has_cause(facts: &Facts, before: usize, run: &Run, call: &str) -> bool {
     let mut since = facts.events().take(before).skip_while(|(_, what)| {
         !matches!(what, Observation::Frame { trigger, .. } if run.trigger_id() == Some(trigger))
@@ -103,10 +138,20 @@ fn has_cause(facts: &Facts, before: usize, run: &Run, call: &str) -> bool {
     since.next().is_none()
         || since.any(|(_, what)| match what {
             Observation::Stopped(_) => true,
-            Observation::Abandoned { target }
-            | Observation::Replied { target, reply: Reply::Unknown } => target == call,
+            Observation::Abandoned { target } => target == call && was_slow(facts, call),
+            Observation::Replied { target, reply: Reply::Unknown } => target == call,
             _ => false,
         })
+}
+
+/// Whether a host may have taken too long over a try of this call.
+fn was_slow(facts: &Facts, target: &str) -> bool {
+    use crate::Fault::{Hang, LateReply, SlowWork, TiedReply};
+    let is_struck = |(sent, _): &(usize, _)| {
+        let before = &facts.history[sent - 1].what;
+        matches!(before, Observation::Fault { fault: Hang | LateReply | SlowWork | TiedReply, .. })
+    };
+    target.starts_with(DEAD_ORIGIN) || facts.tries(target).iter().any(is_struck)
 }
 
 fn script_saw_the_outcomes(at: usize, run: &Run) -> Checked {

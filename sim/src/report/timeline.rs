@@ -179,6 +179,7 @@ fn describe(what: &Observation) -> (Lane, String) {
         Observation::Published { key } => (Hosts, format!("the bus takes {key}")),
         Observation::Delivered { key } => (Hosts, format!("the bus delivers {key}")),
         Observation::Acknowledged { key } => (Parent, format!("acknowledges {key}")),
+        Observation::ToolChanged { ms } => (Hosts, format!("GET is a mutation for {ms} ms")),
         Observation::Outage { ms } => (Hosts, format!("the bus is down for {ms} ms")),
         Observation::BackedUp => (Disk, "is copied".into()),
         Observation::Restored => (Disk, "is replaced by its copy".into()),

@@ -1,30 +1,24 @@
-//! The host seam: one healthy origin, one that is down for good, and a folder.
+//! The host seam: carrying each try to its receiver, and what happened back.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use basal_core::calls::{self, Dispatch, FsOp, Reply};
+use basal_core::calls::{self, Dispatch, FsOp};
 use basal_core::manifest::{Tool, ToolInfo, Toolbox};
+use basal_core::reply::Reply;
 use basal_core::{ActivationId, Failure, Install, Json};
 use basal_runtime::seams::{Catalog, Committed, Event, Host, Later, Ticket};
 use serde_json::json;
 
 use super::operator::PLACES;
+use super::receivers::{self, Response, ToolSession};
 use super::{LifeId, Strike, World, models, probe, relay, with};
 use crate::history::{self, Observation, Request, body_of, target_of};
 use crate::program::TOOLS;
-use crate::witness::Witness;
 use crate::{Fault, Point};
 
 /// A tied reply lets the watchdog's alarms pass, to meet one that means something.
 const TIED_AFTER_MS: u64 = 900;
-
-#[derive(Default)]
-pub struct Hosts {
-    pub witness: Witness,
-    /// The keys of the files that are staged and not renamed.
-    staged: BTreeSet<String>,
-}
 
 /// What one parent has open with the hosts.
 #[derive(Default)]
@@ -32,13 +26,14 @@ pub struct Tries {
     pub open: BTreeMap<Ticket, String>,
     /// Each waits for the first alarm after this time.
     tied: Vec<(u64, Answer)>,
+    pub tool_session: Option<ToolSession>,
 }
 
 #[derive(Clone)]
 struct Answer {
     ticket: Ticket,
     target: String,
-    reply: Reply,
+    response: Response,
 }
 
 pub struct SimHost(pub LifeId);
@@ -51,14 +46,15 @@ impl Host for SimHost {
             calls::Request::Sink(sink) => return relay::send(self.0, ticket, &dispatch, sink),
             calls::Request::Describe(tools) => {
                 let tools: Vec<_> = tools.iter().cloned().map(info).collect();
-                let reply = |_: &mut World| Reply::Done(Ok(Json::of(&tools)));
+                let reply = |_: &mut World| Response::done(Reply::Done(Ok(Json::of(&tools))));
                 return with(|world| world.carry(self.0, ticket, "tools".into(), None, reply));
             }
             _ => {}
         }
         let request = request_of(&dispatch);
         let point = if request.is_read() { Point::Query } else { Point::Effect };
-        let Ok(strike) = with(|world| world.reach(self.0, point)) else { return };
+        let quirks = receivers::quirks(&dispatch);
+        let Ok(strike) = with(|world| world.quirk(self.0, point, quirks)) else { return };
         let intent = probe::intent(ticket.call, !request.is_read());
         with(|world| {
             let Ok(life) = world.living(self.0) else { return };
@@ -66,7 +62,8 @@ impl Host for SimHost {
             let attempt = ticket.call.attempt;
             world.observe(Observation::Sent { request: request.clone(), attempt, intent });
             let target = request.target.clone();
-            world.carry(self.0, ticket, target, strike, |world| world.perform(request));
+            let receive = |world: &mut World| world.receive(self.0, &dispatch, request, strike);
+            world.carry(self.0, ticket, target, strike, receive);
         });
     }
 
@@ -106,6 +103,7 @@ fn info(tool: Tool) -> ToolInfo {
     ToolInfo { tool, description: String::new(), input_schema: json!({}), output_schema: None }
 }
 
+/// As they are listed at an install, when no tool has changed its class.
 fn tools(module: &str) -> impl Iterator<Item = Tool> {
     let class = |op| if op == "GET" { calls::Class::Query } else { calls::Class::Mutation };
     TOOLS.into_iter().map(move |op| Tool { module: module.into(), op: op.into(), class: class(op) })
@@ -151,26 +149,25 @@ impl World {
         ticket: Ticket,
         target: String,
         strike: Strike,
-        perform: impl FnOnce(&mut World) -> Reply,
+        receive: impl FnOnce(&mut World) -> Response,
     ) {
         let (fault, ms) = strike.map_or((None, 0), |(fault, ms)| (Some(fault), ms));
         let failure = |what| Failure::new("net_failed", what);
+        let refused = Response::turned_away(Reply::NeverSent(failure("refused")));
+        let reset = Response::in_doubt(Reply::Unanswered(failure("reset")));
         let is_dead = target.starts_with(PLACES.dead_origin);
-        let reply = match fault {
+        let response = match fault {
             _ if is_dead && self.settings.dead_host_hangs => return,
-            _ if is_dead => Reply::NeverSent(failure("refused")),
-            Some(Fault::NeverSent) => Reply::NeverSent(failure("refused")),
-            Some(Fault::RequestLost) => Reply::Unknown(failure("reset")),
-            Some(Fault::Busy) => {
-                Reply::Busy { retry_after_ms: Some(ms), last: Err(failure("busy")) }
-            }
-            _ => perform(self),
+            _ if is_dead => refused,
+            Some(Fault::NeverSent) => refused,
+            Some(Fault::RequestLost) => reset.clone(),
+            _ => receive(self),
         };
-        let mut answer = Answer { ticket, target, reply };
-        let mut lag = self.lag(self.settings.host_ms);
+        let mut lag = self.lag(self.settings.host_ms) + response.takes_ms;
+        let mut answer = Answer { ticket, target, response };
         match fault {
             Some(Fault::Hang) => return,
-            Some(Fault::ReplyLost) => answer.reply = Reply::Unknown(failure("reset")),
+            Some(Fault::ReplyLost) => answer.response = reset,
             Some(Fault::LateReply) => lag = ms,
             Some(Fault::RepeatedReply) => {
                 let answer = answer.clone();
@@ -185,40 +182,22 @@ impl World {
         self.later(lag, move |world| world.reply(life, answer));
     }
 
-    fn perform(&mut self, request: Request) -> Reply {
-        let done = |value| Reply::Done(Ok(Json::of(&value)));
-        let (method, bytes) = (request.method.clone(), request.body.len());
-        let key = request.key.clone().unwrap_or_default();
-        if method == "fs.stage" {
-            self.hosts.staged.insert(key);
-            return Reply::Staged;
+    fn reply(&mut self, life: LifeId, answer: Answer) {
+        // The real host is part of the parent. After a pause, it reads its sockets no sooner than
+        // the parent sees its alarm.
+        if let Some(left_ms @ 1..) = self.paused_until.checked_sub(self.now()) {
+            return self.later(left_ms + 1, move |world| world.reply(life, answer));
         }
-        if method == "fs.write" && !self.hosts.staged.remove(&key) {
-            return done(json!({ "bytes": bytes }));
-        }
-        let (answer, received) = self.hosts.witness.receive(request);
-        self.observe(received);
-        done(match method.as_str() {
-            "fs.write" => json!({ "bytes": bytes }),
-            "fs.read" => json!({ "text": answer }),
-            _ => json!({ "status": 200, "headers": {}, "body": answer }),
-        })
-    }
-
-    fn reply(&mut self, life: LifeId, Answer { ticket, target, reply }: Answer) {
         let Ok(living) = self.reach(life, Point::Reply).and_then(|_| self.living(life)) else {
             return;
         };
-        let kind = match reply {
-            Reply::Done(_) => history::Reply::Done,
-            Reply::Staged => history::Reply::Staged,
-            Reply::Busy { .. } => history::Reply::Busy,
-            Reply::NeverSent(_) => history::Reply::NeverSent,
-            Reply::Unknown(_) => history::Reply::Unknown,
-        };
+        let Answer { ticket, target, response: Response { reply, truth, .. } } = answer;
         living.tries.open.remove(&ticket);
+        if let Some(session) = &mut living.tries.tool_session {
+            session.is_suspect |= target.starts_with("tool://") && truth != history::Reply::Done;
+        }
         living.handle.post(Event::Replied(ticket, reply));
-        self.observe(Observation::Replied { target, reply: kind });
+        self.observe(Observation::Replied { target, reply: truth });
     }
 
     pub fn release_tied_replies(&mut self, life: LifeId) {

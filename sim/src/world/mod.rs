@@ -15,6 +15,7 @@ mod operator;
 mod parent;
 mod probe;
 mod programs;
+mod receivers;
 mod relay;
 mod scratch;
 mod steering;
@@ -117,7 +118,8 @@ struct World {
     clocks: clock::Clocks,
     files: Files,
     full_until: u64,
-    hosts: hosts::Hosts,
+    paused_until: u64,
+    receivers: receivers::Receivers,
     relay: relay::Relay,
     bus: bus::Bus,
     requests: u64,
@@ -159,7 +161,8 @@ impl World {
             clocks: clock::Clocks::default(),
             files: Files::default(),
             full_until: 0,
-            hosts: hosts::Hosts::default(),
+            paused_until: 0,
+            receivers: receivers::Receivers::default(),
             relay: relay::Relay::default(),
             bus: bus::Bus::default(),
             requests: 0,
@@ -265,6 +268,19 @@ impl World {
         }
         let fault = MISHAPS[self.random.usize(..MISHAPS.len())];
         Ok(self.random.choice(fault.durations()).map(|ms| (fault, *ms)))
+    }
+
+    /// What becomes of a call: a fault that was injected, or else perhaps one of `quirks`.
+    fn quirk(&mut self, life: LifeId, at: Point, quirks: &[Fault]) -> Result<Strike, Dead> {
+        let (strike, share) = (self.reach(life, at)?, self.settings.quirks);
+        if strike.is_some() || self.healed || share == 0 || self.random.u8(..100) >= share {
+            return Ok(strike);
+        }
+        let Some(&fault) = self.random.choice(quirks) else { return Ok(None) };
+        let ms = self.random.choice(fault.durations()).map_or(0, |ms| *ms);
+        self.strikes += 1;
+        self.observe(Observation::Fault { fault, at, ms });
+        Ok(Some((fault, ms)))
     }
 
     /// Does `work` outside the parent, after a delay.

@@ -156,7 +156,7 @@ async fn reconcile() -> Option<bool> {
     for run in &halted {
         let run = read::<Run>(&ask("run.show", json!({ "run_id": run.run_id })).await?);
         for call in run.calls.iter().filter(|call| call.state == "unknown") {
-            let params = with(|it| it.hosts.witness.verdict(it.settings.verdicts, &run, call));
+            let params = with(|it| it.receivers.witness.verdict(it.settings.verdicts, &run, call));
             // Another task may have got there first, and then this verdict is refused.
             ask("flow.reconcile", params).await;
         }

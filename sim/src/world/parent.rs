@@ -130,6 +130,7 @@ impl World {
 
     pub fn end_life(&mut self) {
         let Some(life) = self.life.take() else { return };
+        self.paused_until = 0;
         let runtime = runtime::Handle::current();
         // madsim would drop a paused task on the spot, and its destructors come back to the world.
         runtime.resume(life.node.id());
@@ -140,6 +141,11 @@ impl World {
     pub fn pause(&mut self, ms: u64) {
         let Some(node) = self.life.as_ref().map(|life| life.node.id()) else { return };
         runtime::Handle::current().pause(node);
-        self.later(ms, move |_| runtime::Handle::current().resume(node));
+        self.paused_until = self.paused_until.max(self.now() + ms);
+        self.later(ms, move |world| {
+            if world.paused_until <= world.now() {
+                runtime::Handle::current().resume(node);
+            }
+        });
     }
 }

@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use basal_core::calls::{Dispatch, Local, Origin, Reply};
+use basal_core::calls::{Dispatch, Local, Origin};
+use basal_core::reply::Reply;
 use basal_core::{ActivationId, Json};
 use basal_runtime::seams::{Event, Ticket};
 use serde_json::json;
 
+use super::receivers::Response;
 use super::{LifeId, World, probe, with};
 use crate::history::{Observation, Sink};
 use crate::{Fault, Point, trigger};
@@ -51,7 +53,7 @@ pub fn vouch(life: LifeId, asked: ActivationId, flow: &str) {
 pub fn send(life: LifeId, ticket: Ticket, dispatch: &Dispatch, sink: &Local) {
     let Ok(strike) = with(|world| world.mishap(life, Point::Effect)) else { return };
     let origin = dispatch.origin.as_deref().expect("a relayed call has an origin");
-    let Origin { install, run, position, trigger, admitted_at, issued_at, in_doubt: _ } = origin;
+    let Origin { install, run, position, trigger, admitted_at, issued_at } = origin;
     let (flow, version) = (&install.grants.manifest.id, install.grants.manifest.version);
     let name = trigger::name(flow, &json!(trigger)).unwrap_or_default();
     let stamp = json!([flow, version, run, position, trigger, admitted_at, issued_at]);
@@ -66,7 +68,9 @@ pub fn send(life: LifeId, ticket: Ticket, dispatch: &Dispatch, sink: &Local) {
         let Ok(living) = world.living(life) else { return };
         living.tries.open.insert(ticket, call.clone());
         world.observe(Observation::Relayed(sink));
-        world.carry(life, ticket, call.clone(), strike, |world| world.sink(call, key));
+        world.carry(life, ticket, call.clone(), strike, |world| {
+            Response::done(world.sink(call, key))
+        });
     });
 }
 

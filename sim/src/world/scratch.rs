@@ -4,8 +4,8 @@ use std::io;
 use std::time::Duration;
 
 use basal_core::Failure;
-use basal_core::calls::Reply;
 use basal_core::manifest::Toolbox;
+use basal_core::reply::Reply;
 use basal_proto::{Decoder, FromWorker, Layer, PROTOCOL, ToWorker};
 use basal_runtime::Handle;
 use basal_runtime::seams::{

@@ -2,15 +2,19 @@
 
 use std::sync::Arc;
 
+use serde::Deserialize;
 use url::Url;
 
 use super::local::milliseconds;
 use super::{Action, Class, DEFAULT_RETRIES, DEFAULT_TIMEOUT_MS, Grants, Remote, Request, denied};
-use crate::Failure;
 use crate::manifest::{NetGrant, Reach, SecretGrant, header_name, is_read, method};
 use crate::shape::{Node, Object, Problem};
 use crate::text::excerpt;
+use crate::{Failure, Json};
 
+pub(crate) const FETCH: &str = "net.fetch";
+
+const MAX_KEY_BYTES: usize = 255;
 const MAX_TIMEOUT_MS: u64 = 600_000;
 const MAX_URL_BYTES: usize = 16_384;
 const MAX_HEADERS: usize = 100;
@@ -42,7 +46,7 @@ impl Fetch {
 
 pub(super) fn fetch(grants: &Grants, args: &Object) -> Result<Action, Failure> {
     let url = url(args.required("url")?)?;
-    let known = ["method", "headers", "body", "timeout", "retry", "secret"];
+    let known = ["method", "headers", "body", "timeout", "retry", "secret", "idempotencyKey"];
     let options = args.section("options", &known, &[])?;
     let method = options.optional("method", method)?.unwrap_or("GET");
     let grant = net_grant(&grants.manifest.net, &url, method)?;
@@ -56,6 +60,7 @@ pub(super) fn fetch(grants: &Grants, args: &Object) -> Result<Action, Failure> {
     let mut headers = headers.unwrap_or_default();
     let body = options.optional("body", |node| body(node, method, &mut headers))?;
     let secret = options.optional("secret", Node::string)?;
+    let key = options.optional("idempotencyKey", |node| key(node, class))?;
     let (grants, secrets) = (grants.manifest.net.clone(), grants.manifest.secrets.clone());
     let fetch = Fetch { url, method, headers, body, idempotency_header, grants, secret, secrets };
     if let Some(name) = fetch.secret.as_ref().filter(|_| fetch.secret_grant(&fetch.url).is_none()) {
@@ -65,11 +70,31 @@ pub(super) fn fetch(grants: &Grants, args: &Object) -> Result<Action, Failure> {
         )));
     }
     Ok(Action::Remote(Remote {
+        key,
         reject_unknown: grant.reject_unknown,
         retries: options.optional("retry", retries)?.unwrap_or(DEFAULT_RETRIES),
         timeout_ms: options.optional("timeout", timeout)?.unwrap_or(DEFAULT_TIMEOUT_MS),
         ..Remote::new(Request::Fetch(Arc::new(fetch)), class)
     }))
+}
+
+/// The method, URL, body and chosen key in a fetch's arguments.
+pub(crate) fn request_identity(args: &Json) -> Option<String> {
+    #[derive(Deserialize)]
+    struct Args {
+        url: String,
+        options: Options,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Options {
+        method: String,
+        body: Option<Json>,
+        idempotency_key: Option<String>,
+    }
+    let Args { url, options } = args.read().ok()?;
+    let Options { method, body, idempotency_key } = options;
+    Some(Json::of(&(method.to_ascii_uppercase(), url, body, idempotency_key)).to_string())
 }
 
 /// The grant that allows this request.
@@ -134,7 +159,9 @@ fn headers(node: Node, key_header: Option<&String>) -> Result<Vec<(String, Strin
     for entry in entries {
         let name = header_name(entry.key)?;
         if key_header == Some(&name) {
-            return Err(entry.key.problem("basal puts the call's key in this header; remove it"));
+            return Err(entry.key.problem(
+                "basal puts the call's key in this header; remove it, or set `idempotencyKey`",
+            ));
         }
         let value = match entry.value.number() {
             Some(_) => entry.value.text.to_owned(),
@@ -161,6 +188,19 @@ fn body(node: Node, method: &str, headers: &mut Vec<(String, String)>) -> Result
         headers.push(("content-type".to_owned(), content_type.to_owned()));
     }
     Ok(body)
+}
+
+fn key(node: Node, class: Class) -> Result<String, Problem> {
+    if class != Class::Keyed {
+        let problem = "only a write whose grant has `idempotency_header` carries a key";
+        return Err(node.problem(problem));
+    }
+    let is_visible = |key: &String| key.bytes().all(|byte| byte.is_ascii_graphic());
+    Some(node.string()?)
+        .filter(|key| (1..=MAX_KEY_BYTES).contains(&key.len()) && is_visible(key))
+        .ok_or_else(|| {
+            node.expected(format!("1 to {MAX_KEY_BYTES} ASCII characters, with no space"))
+        })
 }
 
 fn retries(node: Node) -> Result<u32, Problem> {

@@ -18,6 +18,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use declarations::{declarations, declarations_with};
+pub(crate) use fetch::{FETCH, request_identity};
 pub use fetch::{Fetch, net_grant};
 pub use files::{Fs, FsOp};
 pub use git::{Git, GitOp};
@@ -30,7 +31,7 @@ use crate::manifest::{Binding, Manifest, Tool};
 use crate::model::{self, ModelCall};
 use crate::shape::Node;
 use crate::text::{excerpt, nearest};
-use crate::{Failure, Install, Json, Outcome, Position, RunId};
+use crate::{Failure, Install, Json, Position, RunId};
 
 const DEFAULT_RETRIES: u32 = 3;
 /// About 25 seconds of tries, so that a receiver's restart leaves no sink unknown.
@@ -194,8 +195,12 @@ pub struct Remote {
     pub reject_unknown: bool,
     /// Whether the receiver may forget the call's key.
     pub key_expires: bool,
+    /// The key that the script chose, if it did.
+    pub key: Option<String>,
     /// How many more times the call may be tried, where its class allows that.
     pub retries: u32,
+    /// The least that `retries` counts as while the call cannot be sent at all.
+    pub reconnects: u32,
     /// How long the host may take over one try.
     pub timeout_ms: u64,
 }
@@ -207,7 +212,9 @@ impl Remote {
             class,
             reject_unknown: false,
             key_expires: true,
+            key: None,
             retries: DEFAULT_RETRIES,
+            reconnects: 0,
             timeout_ms: DEFAULT_TIMEOUT_MS,
         }
     }
@@ -224,8 +231,7 @@ pub enum Request {
     Sink(Arc<Local>),
     /// Gives each of these as a [`ToolInfo`](crate::manifest::ToolInfo), in a list.
     Describe(Arc<[Tool]>),
-    /// Gives an [`Answer`](model::Answer). Each try is filled in as its cost is reserved. A reply
-    /// that is a failure, and not `Unknown`, says that the try cost nothing.
+    /// Gives an [`Answer`](model::Answer). Each try is filled in as its cost is reserved.
     Model(Option<Arc<ModelCall>>),
 }
 
@@ -240,16 +246,18 @@ impl Request {
 pub struct Dispatch {
     pub request: Request,
     pub class: Class,
-    /// The idempotency key: the same for every try of this call, and never used for another.
+    /// The idempotency key: the same for every try of this call, and for a script's retry of it.
     pub key: String,
-    /// The host answered [`Reply::Staged`] and that is durable: finish the write.
+    /// The journal says that the write is staged: rename it into place.
     pub staged: bool,
+    /// An earlier try may have arrived.
+    pub in_doubt: bool,
     pub timeout_ms: u64,
     /// Only a relayed flow's calls have one.
     pub origin: Option<Arc<Origin>>,
 }
 
-/// Whose call it is. All but `in_doubt` comes from the journal, and is the same for every try.
+/// Whose call it is. It comes from the journal, and is the same for every try.
 #[derive(Debug, PartialEq)]
 pub struct Origin {
     pub install: Arc<Install>,
@@ -258,8 +266,6 @@ pub struct Origin {
     pub trigger: Json,
     pub admitted_at: i64,
     pub issued_at: i64,
-    /// An earlier try may have arrived.
-    pub in_doubt: bool,
 }
 
 impl Dispatch {
@@ -267,21 +273,4 @@ impl Dispatch {
     pub fn is_free(&self) -> bool {
         self.class == Class::Query && !self.request.spends()
     }
-}
-
-/// What a host can prove about one try.
-#[derive(Debug, Clone, PartialEq)]
-pub enum Reply {
-    Done(Outcome),
-    /// The write is on disk under a temporary name, and nobody can see it yet.
-    Staged,
-    /// The receiver asks for another try. `last` stands if there is none.
-    Busy {
-        retry_after_ms: Option<u64>,
-        last: Outcome,
-    },
-    /// Nothing left this machine.
-    NeverSent(Failure),
-    /// It may have arrived.
-    Unknown(Failure),
 }

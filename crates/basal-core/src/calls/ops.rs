@@ -10,6 +10,8 @@ use crate::{Failure, Json};
 
 /// A tool may run a build, and giving up on a mutation leaves it unknown.
 const TIMEOUT_MS: u64 = 300_000;
+/// About 6 seconds of tries, which outlasts the restart of most servers.
+const RECONNECTS: u32 = 6;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct OpCall {
@@ -45,7 +47,12 @@ pub(super) fn check(
     let remote = Remote::new(Request::Op(Arc::new(call)), tool.class);
     let mut granted = grants.manifest.ops.iter();
     let reject_unknown = granted.any(|it| it.module == module && it.op == op && it.reject_unknown);
-    Ok(Action::Remote(Remote { reject_unknown, timeout_ms: TIMEOUT_MS, ..remote }))
+    Ok(Action::Remote(Remote {
+        reject_unknown,
+        timeout_ms: TIMEOUT_MS,
+        reconnects: RECONNECTS,
+        ..remote
+    }))
 }
 
 fn no_such_tool(tools: &[Tool], module: &str, op: &str) -> Failure {

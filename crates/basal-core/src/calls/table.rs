@@ -137,8 +137,8 @@ pub const TABLE: &[HostCall] = &[
         grant: Some("net.fetch"),
         signature: "(url: string | URL, options?: { method?: string; headers?: Record<string, \
                     string>; body?: unknown; timeout?: number | string; retry?: number | boolean; \
-                    secret?: string }) => Promise<{ status: number; headers: Record<string, \
-                    string>; body: string | null; body_error?: string }>",
+                    secret?: string; idempotencyKey?: string }) => Promise<{ status: number; \
+                    headers: Record<string, string>; body: string | null; body_error?: string }>",
         check: fetch::fetch,
     },
     HostCall {

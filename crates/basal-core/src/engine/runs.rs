@@ -8,10 +8,10 @@ use super::alarms::Booking;
 use super::instances::{Ending, expired};
 use super::lifecycle::revoked;
 use super::{Core, Flow, Install};
-use crate::calls::Reply;
 use crate::codemode::Permit;
 use crate::event::Event;
 use crate::journal::{End, Entry, OpenCall, OutOfOrder};
+use crate::reply::Reply;
 use crate::run::{Found, Live, Pace, Report, Step, Verdict, not_unknown};
 use crate::{
     ActivationId, Alarm, CallId, Change, Effect, Failure, Json, LocalCall, Now, Position, Read,

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::Position;
 use crate::calls::Remote;
+use crate::{Outcome, Position, Timeout};
 
 /// More calls than this are held, so that one crash leaves the operator a bounded number of cards.
 const MAX_FLYING: usize = 64;
@@ -13,13 +13,17 @@ pub(super) struct Flight {
     pub remote: Remote,
     /// Tries that have come back without an outcome.
     pub failures: u32,
-    /// An earlier try may have arrived.
+    /// Tries that found an earlier one still in progress. They do not count as failures.
+    pub polls: u32,
+    /// An earlier try may have arrived, and nothing says what came of it.
     pub in_doubt: bool,
+    /// The last answer to a keyed call that was not final.
+    pub last: Option<Outcome>,
 }
 
 impl Flight {
     pub fn new(remote: Remote, in_doubt: bool) -> Flight {
-        Flight { remote, failures: 0, in_doubt }
+        Flight { remote, failures: 0, polls: 0, in_doubt, last: None }
     }
 }
 
@@ -27,8 +31,8 @@ impl Flight {
 pub(super) enum Leg {
     /// To be sent when there is room.
     Ready,
-    /// With a host, which is given up on at this uptime.
-    Flying { until: u64 },
+    /// With a host, which is given up on when this expires.
+    Flying(Timeout),
     /// Ready again at this uptime.
     Resting { until: u64 },
 }
@@ -45,7 +49,7 @@ impl Flights {
     pub fn put(&mut self, position: Position, flight: Flight, leg: Leg) {
         match leg {
             Leg::Ready => self.ready.insert(position),
-            Leg::Flying { until } => self.flying.insert((until, position)),
+            Leg::Flying(timeout) => self.flying.insert((timeout.next_check(), position)),
             Leg::Resting { until } => self.resting.insert((until, position)),
         };
         self.all.insert(position, (flight, leg));
@@ -55,14 +59,14 @@ impl Flights {
         let (flight, leg) = self.all.remove(&position)?;
         match leg {
             Leg::Ready => self.ready.remove(&position),
-            Leg::Flying { until } => self.flying.remove(&(until, position)),
+            Leg::Flying(timeout) => self.flying.remove(&(timeout.next_check(), position)),
             Leg::Resting { until } => self.resting.remove(&(until, position)),
         };
         Some((flight, leg))
     }
 
     pub fn is_flying(&self, position: Position) -> bool {
-        matches!(self.all.get(&position), Some((_, Leg::Flying { .. })))
+        matches!(self.all.get(&position), Some((_, Leg::Flying(_))))
     }
 
     pub fn any_flying(&self) -> bool {

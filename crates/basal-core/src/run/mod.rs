@@ -7,8 +7,10 @@ mod flights;
 mod local;
 mod permits;
 mod remote;
+mod retries;
 mod script;
 mod spending;
+mod verdicts;
 mod vouching;
 mod waits;
 
@@ -16,9 +18,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use local::Found;
-pub(crate) use remote::not_unknown;
-pub use remote::{Fate, STOPPED_UNANSWERED, Verdict};
+pub use remote::{Fate, STOPPED_UNANSWERED};
 pub use script::Report;
+pub(crate) use verdicts::not_unknown;
+pub use verdicts::{EXAMPLE_RESPONSE, Verdict};
 
 use crate::codemode::Rules;
 use crate::event::Filter;

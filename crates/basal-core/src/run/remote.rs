@@ -1,25 +1,23 @@
-//! Calls that leave the process: sending them, trying again where their class allows, and what
-//! happens when they are left without an outcome.
+//! Calls that leave the process: sending them, taking them up after a crash, and asking the operator
+//! about those that are left without an outcome.
 
 use std::sync::Arc;
 
 use super::Step;
 use super::flights::{Flight, Leg};
-use crate::calls::{Action, Class, Dispatch, Origin, Remote, Reply, Request};
-use crate::journal::{Call, End, Phase, Record};
-use crate::{CallId, Effect, Failure, Json, Position, Subject, Topic};
+use crate::calls::{Action, Class, Dispatch, Origin, Remote, Request};
+use crate::journal::{Call, Deferred, End, Phase, Record};
+use crate::reply::Reply;
+use crate::{CallId, Effect, Failure, Position, Subject, Timeout, Topic};
 
 /// Why a crash leaves a call unknown.
 pub const STOPPED_UNANSWERED: &str = "basal stopped before the answer was recorded";
 
 /// How long a receiver is trusted to remember a key.
-const KEY_LIFE_MS: u64 = 3_600_000;
+pub(super) const KEY_LIFE_MS: u64 = 3_600_000;
 
 /// A host keeps its own time and can tell more about a timeout, so it gets this much longer.
 const HOST_GRACE_MS: u64 = 5_000;
-
-const FIRST_BACKOFF_MS: u64 = 100;
-const FIRST_MODEL_BACKOFF_MS: u64 = 1_000;
 
 /// What this process remembers of a call from before its store was reopened.
 #[derive(Debug, Clone, PartialEq)]
@@ -30,17 +28,6 @@ pub enum Fate {
     Flying,
     /// A host replied, and the record of that may have been lost.
     Replied(Reply),
-}
-
-/// The operator's word on an unknown outcome.
-#[derive(Debug, Clone, PartialEq)]
-pub enum Verdict {
-    /// It happened, with this result.
-    Applied(Json),
-    /// It never arrived: send it again.
-    NotApplied,
-    /// Reject it in the script.
-    Fail,
 }
 
 impl Step<'_> {
@@ -68,11 +55,11 @@ impl Step<'_> {
                 _ => continue,
             };
             let Some(remote) = self.rebuild(position) else { continue };
-            let (failures, since, not_before) =
-                self.live.journal.open[&position].deferred.unwrap_or_default();
+            let Deferred { times: failures, since, until } =
+                self.live.journal.open[&position].deferred;
             let flight = Flight { failures, ..Flight::new(remote, in_doubt) };
-            // A wait that a provider asked for outlasts a restart, and a clock set back adds nothing.
-            let leg = match u64::try_from(not_before - self.now.wall.max(since)) {
+            // A wait that a receiver asked for outlasts a restart, and a clock set back adds nothing.
+            let leg = match u64::try_from(until - self.now.wall.max(since)) {
                 Ok(wait_ms @ 1..) if failures > 0 => {
                     Leg::Resting { until: self.now.uptime + wait_ms }
                 }
@@ -101,77 +88,6 @@ impl Step<'_> {
         }
     }
 
-    pub fn replied(&mut self, call: CallId, reply: Reply) {
-        let position = call.position;
-        if !self.live.flights.is_flying(position) || self.call_id(position) != call {
-            return;
-        }
-        let Some((mut flight, _)) = self.live.flights.take(position) else { return };
-        let class = flight.remote.class;
-        let reply =
-            if flight.remote.request.spends() { self.account(position, reply) } else { reply };
-        let may_retry = flight.failures < flight.remote.retries;
-        match reply {
-            Reply::Done(outcome) => self.settle(position, outcome),
-            Reply::Staged => {
-                self.move_to(position, Phase::Staged);
-                self.live.flights.put(position, Flight::new(flight.remote, true), Leg::Ready);
-            }
-            Reply::Busy { retry_after_ms, last } => {
-                let left_ms = self.status.deadline.left_ms(self.now.uptime);
-                let in_time = retry_after_ms.is_none_or(|wait| wait < left_ms);
-                if class == Class::Query && may_retry && in_time {
-                    self.rest(position, flight, retry_after_ms);
-                } else {
-                    self.settle(position, last);
-                }
-            }
-            Reply::NeverSent(error) if !flight.in_doubt => {
-                if may_retry {
-                    self.move_to(position, Phase::Held);
-                    self.rest(position, flight, None);
-                } else {
-                    self.settle(position, Err(error));
-                }
-            }
-            Reply::NeverSent(error) | Reply::Unknown(error) => {
-                flight.in_doubt = true;
-                match class {
-                    Class::Query | Class::Keyed if may_retry => self.rest(position, flight, None),
-                    Class::Query => self.settle(position, Err(error)),
-                    _ => self.give_up(position, flight.remote.reject_unknown, &error.message),
-                }
-            }
-        }
-    }
-
-    pub fn reconcile(&mut self, call: CallId, verdict: Verdict) -> Result<(), Failure> {
-        let CallId { run, position, attempt } = call;
-        if !self.live.journal.unknown.contains(&position) {
-            return Err(not_unknown(call));
-        }
-        let latest = self.call_id(position).attempt;
-        if attempt != latest {
-            let message = format!(
-                "call {position} of run {run} is on attempt {latest}, not {attempt}; check whether \
-                 that attempt arrived, then give your verdict with `--attempt {latest}`"
-            );
-            return Err(Failure::new("stale", message));
-        }
-        match verdict {
-            Verdict::Applied(result) => self.settle(position, Ok(result)),
-            Verdict::Fail => {
-                let message = "the outcome is unknown, and the operator chose to fail the call";
-                self.settle(position, Err(Failure::new("outcome_unknown", message)));
-            }
-            Verdict::NotApplied => {
-                self.record(Record::NotApplied { position });
-                self.ready(position);
-            }
-        }
-        Ok(())
-    }
-
     /// Lets a call that is held leave when there is room.
     pub(super) fn ready(&mut self, position: Position) {
         if let Some(remote) = self.rebuild(position) {
@@ -182,15 +98,17 @@ impl Step<'_> {
     /// Ends the rests that are over, and gives up on hosts that have gone silent.
     pub fn check_flights(&mut self) {
         while let Some(position) = self.live.flights.overdue(self.now.uptime) {
-            if self.live.flights.is_flying(position) {
-                let call = self.call_id(position);
-                self.out.effects.push(Effect::Abandon(call));
-                self.replied(
-                    call,
-                    Reply::Unknown(Failure::new("timeout", "no answer came in time")),
-                );
-            } else if let Some((flight, _)) = self.live.flights.take(position) {
-                self.live.flights.put(position, flight, Leg::Ready);
+            let Some((flight, leg)) = self.live.flights.take(position) else { return };
+            let left = match leg {
+                Leg::Flying(timeout) => timeout.check(self.now.uptime).map(Leg::Flying),
+                _ => Some(Leg::Ready),
+            };
+            if let Some(leg) = left {
+                self.live.flights.put(position, flight, leg);
+            } else {
+                self.out.effects.push(Effect::Abandon(self.call_id(position)));
+                let silence = Failure::new("timeout", "no answer came in time");
+                self.take_reply(position, flight, Reply::Unanswered(silence));
             }
         }
     }
@@ -210,7 +128,7 @@ impl Step<'_> {
                 self.move_to(position, Phase::Sent);
             } else if remote.class == Class::Keyed && remote.key_expires && age > KEY_LIFE_MS {
                 let reason = "it was first sent over an hour ago, and its key may have expired";
-                self.give_up(position, remote.reject_unknown, reason);
+                self.stop_trying(position, flight, Failure::new("timeout", reason));
                 continue;
             }
             self.dispatch(position, flight);
@@ -226,7 +144,7 @@ impl Step<'_> {
         let queries: Vec<Position> =
             open.filter(|(_, open)| open.class == Class::Query).map(|(at, _)| *at).collect();
         for position in queries {
-            if let Some((_, Leg::Flying { .. })) = self.live.flights.take(position) {
+            if let Some((_, Leg::Flying(_))) = self.live.flights.take(position) {
                 self.out.effects.push(Effect::Abandon(self.call_id(position)));
             }
             self.record(Record::Cancelled { position });
@@ -244,7 +162,7 @@ impl Step<'_> {
                 Phase::Staged => self.live.flights.put(position, flight, leg),
                 Phase::Sent if flight.remote.key_expires => {
                     let reason = "the run was stopped before an answer came";
-                    self.give_up(position, flight.remote.reject_unknown, reason);
+                    self.stop_trying(position, flight, Failure::new("cancelled", reason));
                 }
                 _ => self.record(Record::Cancelled { position }),
             }
@@ -259,45 +177,37 @@ impl Step<'_> {
             },
             request => request.clone(),
         };
+        let open = &self.live.journal.open[&position];
         let dispatch = Dispatch {
             request,
             class: flight.remote.class,
-            key: self.id.key(position),
-            staged: self.live.journal.open[&position].phase == Phase::Staged,
+            key: flight.remote.key.clone().unwrap_or_else(|| self.id.key(open.key.position)),
+            staged: open.phase == Phase::Staged,
+            in_doubt: flight.in_doubt,
             timeout_ms: flight.remote.timeout_ms,
-            origin: self.origin(position, flight.in_doubt),
+            origin: self.origin(position),
         };
         self.out.effects.push(Effect::Dispatch(self.call_id(position), dispatch));
         self.await_reply(position, flight);
     }
 
-    fn origin(&self, position: Position, in_doubt: bool) -> Option<Arc<Origin>> {
+    fn origin(&self, position: Position) -> Option<Arc<Origin>> {
         let journal = &self.live.journal;
         let admitted = journal.admitted.as_ref().filter(|_| self.install.is_relayed());
         let (admitted_at, trigger) = admitted?.clone();
         let (install, run) = (self.install.clone(), self.id);
         let issued_at = journal.open[&position].issued_at;
-        Some(Origin { install, run, position, trigger, admitted_at, issued_at, in_doubt }.into())
+        Some(Origin { install, run, position, trigger, admitted_at, issued_at }.into())
     }
 
     fn await_reply(&mut self, position: Position, flight: Flight) {
-        let until = self.now.uptime + flight.remote.timeout_ms + HOST_GRACE_MS;
-        self.live.flights.put(position, flight, Leg::Flying { until });
-    }
-
-    fn rest(&mut self, position: Position, mut flight: Flight, wait_ms: Option<u64>) {
-        let spends = flight.remote.request.spends();
-        let first_ms = if spends { FIRST_MODEL_BACKOFF_MS } else { FIRST_BACKOFF_MS };
-        let wait_ms = wait_ms.unwrap_or(first_ms << flight.failures.min(8));
-        if spends {
-            self.record(Record::Deferred { position, until: self.after(wait_ms) });
-        }
-        flight.failures += 1;
-        self.live.flights.put(position, flight, Leg::Resting { until: self.now.uptime + wait_ms });
+        let timeout = Timeout::start(self.now.uptime, flight.remote.timeout_ms, HOST_GRACE_MS);
+        self.live.flights.put(position, flight, Leg::Flying(timeout));
     }
 
     /// An outcome that cannot be proved is never guessed.
-    fn give_up(&mut self, position: Position, reject: bool, reason: &str) {
+    pub(super) fn give_up(&mut self, position: Position, reject: bool, reason: &str) {
+        self.note_begun(position);
         let op = self.live.journal.open[&position].call.op.to_string();
         if reject || self.install.is_codemode() {
             let message = format!("call {position}, {op}, may or may not have happened: {reason}");
@@ -306,7 +216,11 @@ impl Step<'_> {
             if self.install.is_codemode() {
                 self.end(End::Stopped(error.clone()));
             }
-            return self.settle(position, Err(error));
+            // Ending a run closes its queries.
+            if self.live.journal.open.contains_key(&position) {
+                self.settle(position, Err(error));
+            }
+            return;
         }
         self.move_to(position, Phase::Unknown { reason: reason.to_owned() });
         let call = self.call_id(position);
@@ -338,8 +252,4 @@ impl Step<'_> {
     pub(super) fn call_id(&self, position: Position) -> CallId {
         CallId { run: self.id, position, attempt: self.live.journal.open[&position].attempt }
     }
-}
-
-pub(crate) fn not_unknown(CallId { run, position, .. }: CallId) -> Failure {
-    Failure::new("stale", format!("call {position} of run {run} does not wait for a verdict"))
 }

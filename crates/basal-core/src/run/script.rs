@@ -286,7 +286,12 @@ impl Step<'_> {
     /// Journals a call's intent and gives its position.
     pub(super) fn intend(&mut self, call: Call, class: Class, phase: Phase) -> Position {
         let position = self.live.journal.calls;
+        let keys = &self.live.journal.unsettled_keys;
+        let reused = if class == Class::Keyed { keys.find(&call) } else { None };
         self.record(Record::Intent { call, class, phase });
+        if let Some(key) = reused {
+            self.record(Record::KeySet { position, key });
+        }
         position
     }
 

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::Step;
-use crate::calls::Reply;
 use crate::journal::Record;
 use crate::model::{self, Amount, Answer, ModelCall, Usage};
+use crate::reply::Conclusion;
 use crate::{Change, Failure, Json, Position};
 
 impl Step<'_> {
@@ -41,22 +41,22 @@ impl Step<'_> {
     }
 
     /// Settles a try from what its reply proves, and puts an answer as the script is to have it.
-    pub(super) fn account(&mut self, position: Position, reply: Reply) -> Reply {
+    pub(super) fn account(&mut self, position: Position, reply: Conclusion) -> Conclusion {
         let answer = match &reply {
-            Reply::Done(Ok(answer)) => answer.read::<Answer>(),
+            Conclusion::Final(Ok(answer)) => answer.read::<Answer>(),
             // Whatever the provider did with it, it may charge for.
-            Reply::Unknown(_) => return reply,
+            Conclusion::Unknown(_) => return reply,
             _ => {
                 self.charge(position, Usage::default());
                 return reply;
             }
         };
         let (Ok(mut answer), Some(talk)) = (answer, self.live.journal.talks.get(position)) else {
-            return Reply::Unknown(Failure::new("model_failed", "the answer cannot be read"));
+            return Conclusion::Unknown(Failure::new("model_failed", "the answer cannot be read"));
         };
         talk.resolve(position, &mut answer);
         answer.usd = answer.usage.and_then(|usage| self.charge(position, usage));
-        Reply::Done(Json::parse(Json::of(&answer).text()).map_err(Failure::from))
+        Conclusion::Final(Json::parse(Json::of(&answer).text()).map_err(Failure::from))
     }
 
     /// Gives the cost in dollars, if the model has a price.

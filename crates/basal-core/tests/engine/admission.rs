@@ -1,7 +1,7 @@
 //! One run for a trigger, started in order as slots come free.
 
 use basal_core::RunState::*;
-use basal_core::calls::Reply;
+use basal_core::reply::Reply;
 use basal_core::*;
 use serde_json::json;
 
@@ -99,7 +99,7 @@ fn a_run_is_at_rest_when_it_has_ended_or_only_the_operator_can_move_it() {
     let (mut rig, run, _) = Rig::after([mutation(), mutation()]);
     let behind = rig.admit();
     let at_rest = |rig: &Rig| [run, behind].map(|run| rig.core.is_at_rest(run.number));
-    rig.reply(run, 0, Reply::Unknown(broken()));
+    rig.reply(run, 0, Reply::Unanswered(broken()));
     assert_eq!((at_rest(&rig), rig.effects.contains(&Effect::Halted)), ([false, false], false));
     rig.reply(run, 1, done(json!(1)));
     assert_eq!((at_rest(&rig), rig.effects.contains(&Effect::Halted)), ([true, true], true));
@@ -126,7 +126,7 @@ fn the_deadline_leaves_out_the_queue_the_operator_and_downtime() {
     let Some(Order::Activate(activation)) = rig.orders.pop() else { panic!() };
     rig.turn(activation.id, [mutation()]);
     rig.pass(4_000);
-    rig.reply(run, 0, Reply::Unknown(broken()));
+    rig.reply(run, 0, Reply::Unanswered(broken()));
     rig.pass(100_000);
     rig.reconcile(first(run, 0), Verdict::Fail).unwrap();
     rig.now.wall += 100_000;

@@ -1,15 +1,16 @@
 //! What each class of call does with each reply, and how a run ends with calls open.
 
 use basal_core::RunState::*;
-use basal_core::calls::{Class, Reply};
+use basal_core::calls::Class;
 use basal_core::journal::{End, Record};
+use basal_core::reply::Reply;
 use basal_core::*;
 use serde_json::json;
 
 use crate::rig::*;
 
 /// Gives `reply` to every try of call 0, and gives the pauses between the tries.
-fn pauses(rig: &mut Rig, run: RunId, reply: &Reply) -> Vec<u64> {
+pub fn pauses(rig: &mut Rig, run: RunId, reply: &Reply) -> Vec<u64> {
     let mut pauses = Vec::new();
     while rig.sent() == [0] {
         rig.reply(run, 0, reply.clone());
@@ -48,7 +49,7 @@ fn without_an_outcome_each_class_does_what_the_contract_says() {
         (rejecting(), vec![], outcomes([(0, "outcome_unknown")])),
     ] {
         let (mut rig, run, _) = Rig::after([call]);
-        assert_eq!(pauses(&mut rig, run, &Reply::Unknown(broken())), expected);
+        assert_eq!(pauses(&mut rig, run, &Reply::Unanswered(broken())), expected);
         assert_eq!(rig.state(run) == NeedsReconcile, delivered.is_empty());
         assert_eq!(rig.cards().len(), usize::from(delivered.is_empty()));
         assert_eq!(rig.delivered(), delivered);
@@ -66,24 +67,27 @@ fn a_call_that_never_left_is_tried_again_and_then_rejected() {
 fn a_refused_connection_does_not_clear_the_doubt_about_an_earlier_try() {
     let (mut rig, run, _) = Rig::after([keyed()]);
     rig.sent();
-    rig.reply(run, 0, Reply::Unknown(broken()));
+    rig.reply(run, 0, Reply::Unanswered(broken()));
     rig.pass(100);
     assert_eq!(pauses(&mut rig, run, &Reply::NeverSent(broken())), [200, 400]);
     assert_eq!(rig.state(run), NeedsReconcile);
 }
 
 #[test]
-fn only_a_query_waits_for_a_busy_receiver_and_only_within_the_deadline() {
-    let busy = |retry_after_ms| Reply::Busy { retry_after_ms, last: Ok(json(json!(503))) };
-    for (call, after, expected) in [
-        (query(), None, vec![100, 200, 400]),
-        (query(), Some(3_000), vec![3_000; 3]),
-        (query(), Some(600_000), vec![]),
-        (mutation(), None, vec![]),
+fn only_a_query_or_a_keyed_call_waits_for_a_busy_receiver_and_only_within_the_deadline() {
+    let after = |seconds| status(503, &[("retry-after", seconds)]);
+    for (call, reply, expected) in [
+        (query(), status(503, &[]), vec![100, 200, 400]),
+        (query(), after("3"), vec![3_000; 3]),
+        (query(), after("600"), vec![]),
+        (keyed(), status(503, &[]), vec![100, 200, 400]),
+        (keyed(), after("3"), vec![3_000; 3]),
+        (keyed(), after("600"), vec![]),
+        (mutation(), status(503, &[]), vec![]),
     ] {
         let (mut rig, run, _) = Rig::after([call]);
-        assert_eq!(pauses(&mut rig, run, &busy(after)), expected);
-        assert_eq!(rig.delivered(), outcomes([(0, "503")]));
+        assert_eq!(pauses(&mut rig, run, &reply), expected);
+        assert_eq!(rig.statuses(), [503]);
     }
 }
 
@@ -91,9 +95,9 @@ fn only_a_query_waits_for_a_busy_receiver_and_only_within_the_deadline() {
 fn a_silent_host_is_given_up_on_and_its_late_reply_ignored() {
     let (mut rig, run, _) = Rig::after([mutation()]);
     let limit = rig.dispatched()[0].1.timeout_ms + 5_000;
-    rig.pass(limit - 1);
+    rig.idle(limit - 1);
     assert_eq!(rig.state(run), Running);
-    rig.pass(1);
+    rig.idle(1);
     assert_eq!(rig.effects, [Effect::Abandon(first(run, 0)), Effect::News, Effect::Halted]);
     rig.reply(run, 0, done(json!(1)));
     assert_eq!(rig.state(run), NeedsReconcile);
@@ -104,10 +108,19 @@ fn a_silent_host_is_given_up_on_and_its_late_reply_ignored() {
 }
 
 #[test]
+fn time_in_which_the_process_was_paused_does_not_count_against_a_host() {
+    let (mut rig, run, _) = Rig::after([mutation()]);
+    rig.pass(60_000);
+    rig.idle(1_000);
+    rig.reply(run, 0, done(json!(1)));
+    assert_eq!(rig.delivered(), outcomes([(0, "1")]));
+}
+
+#[test]
 fn a_write_is_staged_and_then_finished() {
     let (mut rig, run, _) = Rig::after([write()]);
     assert!(!rig.dispatched()[0].1.staged);
-    rig.reply(run, 0, Reply::Staged);
+    rig.reply(run, 0, staged());
     assert!(rig.dispatched()[0].1.staged);
     rig.now.wall += 86_400_000;
     rig.restart();
@@ -128,6 +141,8 @@ fn calls_past_the_64th_are_held_in_order_and_a_crash_does_not_make_them_unknown(
 #[test]
 fn a_verdict_settles_the_latest_attempt_of_an_unknown_call_and_nothing_else() {
     let (mut rig, run, _) = Rig::after([mutation(), mutation(), query()]);
+    let created = json!({"status": 201, "headers": {}, "body": "7"});
+    let shown = &created.to_string();
     assert_eq!(rig.reconcile(first(run, 0), Verdict::Fail), Err("stale".into()));
     rig.restart();
     let [card, other] = &rig.cards()[..] else { panic!() };
@@ -136,24 +151,24 @@ fn a_verdict_settles_the_latest_attempt_of_an_unknown_call_and_nothing_else() {
 
     rig.reconcile(first(run, 0), Verdict::NotApplied).unwrap();
     assert_eq!((rig.sent(), rig.orders.len()), (vec![], 0));
-    rig.reconcile(first(run, 1), Verdict::Applied(json(json!(7)))).unwrap();
+    rig.reconcile(first(run, 1), Verdict::Applied(Some(json(created.clone())))).unwrap();
     let second = CallId { attempt: 2, ..first(run, 0) };
     assert_eq!(
         rig.dispatched().into_iter().map(|it| it.0).collect::<Vec<_>>(),
         [second, first(run, 2)]
     );
-    assert_eq!((rig.delivered(), rig.cards()), (outcomes([(1, "7")]), vec![]));
+    assert_eq!((rig.delivered(), rig.cards()), (outcomes([(1, shown)]), vec![]));
 
     rig.restart();
     assert_eq!(rig.reconcile(first(run, 0), Verdict::NotApplied), Err("stale".into()));
     rig.reconcile(second, Verdict::Fail).unwrap();
-    assert_eq!(rig.delivered(), outcomes([(1, "7"), (0, "outcome_unknown")]));
+    assert_eq!(rig.delivered(), outcomes([(1, shown), (0, "outcome_unknown")]));
 }
 
 #[test]
 fn a_script_that_ends_has_its_effects_settled_and_the_rest_cancelled() {
     let (mut rig, run, activation) = Rig::after([query(), sleep(50), mutation(), query()]);
-    rig.reply(run, 3, Reply::Unknown(broken()));
+    rig.reply(run, 3, Reply::Unanswered(broken()));
     rig.reply(run, 2, Reply::NeverSent(broken()));
     rig.sent();
     rig.report(activation, Report::Ended(End::Threw(broken())));
@@ -177,17 +192,17 @@ fn a_stopped_run_sends_nothing_more_but_a_staged_write() {
     let (mut rig, run, activation) =
         Rig::after([mutation(), keyed(), write(), write(), mutation()]);
     rig.reply(run, 0, Reply::NeverSent(broken()));
-    rig.reply(run, 2, Reply::Unknown(broken()));
+    rig.reply(run, 2, Reply::Unanswered(broken()));
     rig.sent();
     rig.report(activation, Report::Ended(End::Stopped(broken())));
     let cancelled = [0, 2].map(|position| Record::Cancelled { position });
     assert!(rig.records(run).ends_with(&cancelled));
-    rig.reply(run, 3, Reply::Staged);
+    rig.reply(run, 3, staged());
     assert_eq!(rig.sent(), [3]);
     rig.reply(run, 3, done(json!(1)));
 
-    rig.reply(run, 1, Reply::Unknown(broken()));
-    rig.pass(700_000);
+    rig.reply(run, 1, Reply::Unanswered(broken()));
+    rig.idle(700_000);
     assert_eq!((rig.cards().len(), rig.state(run)), (2, NeedsReconcile));
     for position in [1, 4] {
         rig.reconcile(first(run, position), Verdict::NotApplied).unwrap();

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use basal_core::calls::Reply;
 use basal_core::journal::{Entry, OutOfOrder, Phase, Record};
+use basal_core::reply::Reply;
 use basal_core::*;
 
 use crate::rig::*;
@@ -17,7 +17,7 @@ fn an_entry_out_of_turn_is_refused() {
         Record::Moved { position: 1, phase: Phase::Sent },
     ] {
         let (mut rig, run, _) = Rig::after([mutation(), mutation()]);
-        rig.reply(run, 1, Reply::Unknown(broken()));
+        rig.reply(run, 1, Reply::Unanswered(broken()));
         let mut entries = rig.entries(run.number);
         entries.push(Entry { at: START.wall, record });
 

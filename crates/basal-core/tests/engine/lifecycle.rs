@@ -1,8 +1,8 @@
 //! Rate limits, disabling, revocation, restores, and telling people.
 
 use basal_core::RunState::*;
-use basal_core::calls::Reply;
 use basal_core::journal::End;
+use basal_core::reply::Reply;
 use basal_core::*;
 use serde_json::{Value, json};
 
@@ -123,7 +123,7 @@ fn a_revocation_stops_every_run_and_nothing_is_sent_after_it() {
 #[test]
 fn a_restored_store_sends_nothing_and_fails_what_was_unfinished() {
     let (mut rig, run, _) = Rig::after([mutation(), keyed(), query(), write(), sleep(5)]);
-    rig.reply(run, 3, Reply::Staged);
+    rig.reply(run, 3, staged());
     let queued = rig.admit();
     rig.restart_with(Awake::default(), []);
     rig.input(Core::restored);

@@ -185,7 +185,7 @@ fn a_journal_holds_so_many_log_lines_and_so_many_bytes() {
     for one_more in [note(0), Report::Call(sleep(1))] {
         let (mut rig, run, activation) = Rig::after([query(), query()]);
         rig.reply(run, 0, done(json!(1234)));
-        rig.reply(run, 1, basal_core::calls::Reply::Done(Err(broken())));
+        rig.reply(run, 1, basal_core::reply::Reply::Done(Err(broken())));
         let so_far = 2 * ("net.fetch".len() + query().args.text().len()) + "1234broken".len();
         rig.report(activation, note((256 << 20) - so_far));
         rig.changes.pop();
@@ -207,7 +207,7 @@ fn a_turn_that_was_owed_when_the_run_halted_is_taken_once_it_goes_on() {
         if !owes_turn {
             rig.report(activation, Report::Idle);
         }
-        rig.reply(run, 0, basal_core::calls::Reply::Unknown(broken()));
+        rig.reply(run, 0, basal_core::reply::Reply::Unanswered(broken()));
         rig.reconcile(first(run, 0), Verdict::NotApplied).unwrap();
         assert_eq!(matches!(rig.orders.last(), Some(Order::Activate(_))), owes_turn);
     }

@@ -5,6 +5,7 @@ mod approval;
 mod calls;
 mod events;
 mod journal;
+mod keys;
 mod lifecycle;
 mod mailbox;
 mod recovery;

@@ -1,8 +1,9 @@
 //! What a restart does with the calls that were open.
 
 use basal_core::RunState::*;
-use basal_core::calls::{Class, Reply};
+use basal_core::calls::Class;
 use basal_core::journal::Record;
+use basal_core::reply::Reply;
 use basal_core::*;
 use serde_json::json;
 
@@ -11,8 +12,9 @@ use crate::rig::*;
 #[test]
 fn queries_and_keyed_calls_are_sent_again_as_they_were() {
     let (mut rig, _, _) = Rig::after([query(), keyed(), write()]);
-    let before = rig.dispatched();
+    let mut before = rig.dispatched();
     rig.restart();
+    before.iter_mut().for_each(|(_, dispatch)| dispatch.in_doubt = true);
     assert_eq!(rig.dispatched(), before);
 }
 

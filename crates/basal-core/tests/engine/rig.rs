@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::mem;
 
-use basal_core::calls::{Dispatch, Grants, Kv, Local, Reply};
+use basal_core::calls::{Dispatch, Grants, Kv, Local};
 use basal_core::journal::{Call, End, Entry, Record};
 use basal_core::manifest::Manifest;
+use basal_core::reply::{HttpResponse, Reply, WriteStep};
 use basal_core::*;
 use serde_json::{Value, json};
 
@@ -52,6 +53,16 @@ pub fn sleep(ms: u64) -> Call {
 
 pub fn done(value: Value) -> Reply {
     Reply::Done(Ok(json(value)))
+}
+
+pub fn staged() -> Reply {
+    Reply::Write(WriteStep::Staged)
+}
+
+/// A response with no body, and with these headers.
+pub fn status(status: u16, headers: &[(&str, &str)]) -> Reply {
+    let headers = headers.iter().map(|(name, it)| (name.to_string(), it.to_string())).collect();
+    Reply::Http(HttpResponse { status, headers, body: Ok(String::new()) }.into())
 }
 
 pub fn broken() -> Failure {
@@ -235,6 +246,16 @@ impl Rig {
     }
 
     /// Lets time pass. As in the driver, the core hears of it only if its alarm has rung.
+    /// Lets time pass with the process awake, so that each alarm rings at its time.
+    pub fn idle(&mut self, ms: u64) {
+        let until = self.now.uptime + ms;
+        while self.now.uptime < until {
+            let next = self.core.next_alarm().uptime.map_or(until, |at| at.min(until));
+            self.pass(next - self.now.uptime);
+        }
+    }
+
+    /// Lets time pass all at once, as for a process that was paused.
     pub fn pass(&mut self, ms: u64) {
         self.now = Now { wall: self.now.wall + ms as i64, uptime: self.now.uptime + ms };
         if self.core.next_alarm().has_rung(self.now) {
@@ -293,6 +314,12 @@ impl Rig {
     }
 
     /// Takes the effects, and gives the dispatches among them.
+    /// The HTTP status in each outcome that has been delivered.
+    pub fn statuses(&mut self) -> Vec<u64> {
+        let status = |text: &str| serde_json::from_str::<Value>(text).ok()?["status"].as_u64();
+        self.delivered().iter().map(|(_, text)| status(text).expect(text)).collect()
+    }
+
     pub fn dispatched(&mut self) -> Vec<(CallId, Dispatch)> {
         let dispatch = |effect| match effect {
             Effect::Dispatch(call, dispatch) => Some((call, dispatch)),

@@ -3,7 +3,8 @@
 use std::mem;
 
 use basal_core::RunState::*;
-use basal_core::calls::{Class, Origin, Reply, Request};
+use basal_core::calls::{Class, Origin, Request};
+use basal_core::reply::Reply;
 use basal_core::*;
 use serde_json::json;
 
@@ -149,7 +150,7 @@ fn every_try_of_a_sink_has_the_same_key_and_origin() {
     rig.pass(5);
     rig.turn(activation, [call("sink.status", json!({"agent": "me", "text": "up"}))]);
     let mut tries = rig.dispatched();
-    rig.reply(run, 0, Reply::Unknown(broken()));
+    rig.reply(run, 0, Reply::Unanswered(broken()));
     rig.pass(100);
     tries.extend(rig.dispatched());
     rig.pass(100);
@@ -167,8 +168,8 @@ fn every_try_of_a_sink_has_the_same_key_and_origin() {
             trigger: json(json!("trigger")),
             admitted_at: START.wall,
             issued_at: START.wall + 5,
-            in_doubt: index > 0,
         };
+        assert_eq!(dispatch.in_doubt, index > 0);
         assert_eq!(dispatch.origin.as_deref(), Some(&expected));
     }
 }

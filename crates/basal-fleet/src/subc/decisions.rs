@@ -61,13 +61,19 @@ fn request(link: &mut Link, card: &Card) -> Result<Option<Value>, Failure> {
                 "call_key": call.run.key(call.position), "attempts": call.attempt,
                 "unknown_reason": unknown_reason(reason),
             });
-            let options = vec![
-                ("applied", "It happened", "choose"),
+            let mut options = vec![
+                ("applied", "It happened; go on without its result", "choose"),
                 ("not_applied", "It did not; send it again", "choose"),
                 ("fail", "Fail the call", "choose"),
                 DECLINE,
             ];
-            (format!("Did a call of {flow_id} happen?"), format!("{op}: {reason}"), options, about)
+            let mut prompt = format!("{op}: {reason}");
+            // A consent card takes no text, and a script cannot do without a fetch's response.
+            if op == "net.fetch" {
+                options.remove(0);
+                prompt += &format!(". If it happened: ck-basal answer {} applied", card.id);
+            }
+            (format!("Did a call of {flow_id} happen?"), prompt, options, about)
         }
         (Subject::Disabled { reason }, Some(install)) => {
             let manifest = &install.grants.manifest;
@@ -216,9 +222,11 @@ async fn take_answers(
                 Some(Mirror { elicitation_id, is_declined: true })
             }
             Some(option) => {
-                match op(handle, "card.answer", &json!({"card_id": card_id, "option": option}))
-                    .await
-                {
+                let mut answer = json!({"card_id": card_id, "option": option});
+                if option == "applied" {
+                    answer["result"] = Value::Null;
+                }
+                match op(handle, "card.answer", &answer).await {
                     Err(it) if !["not_found", "invalid_arguments"].contains(&&*it.code) => {
                         return Err(it);
                     }

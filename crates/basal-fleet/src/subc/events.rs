@@ -161,7 +161,7 @@ async fn take(
             let (notice, flows) = notice.map_err(|why| skip(message, &why))?;
             fill(&inside.fleet, refusals, notice, flows).await.map_err(|miss| match miss {
                 Miss::Refused(why) => skip(message, &why),
-                Miss::NeverSent(why) | Miss::Unknown(why) => {
+                Miss::NeverSent(why) | Miss::Withheld(why) | Miss::Unknown(why) => {
                     inside.handle.channels.failed("event bodies", &why);
                     Intake::Defer
                 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use basal_core::calls::Reply;
+use basal_core::reply::Reply;
 use basal_core::{Failure, Json};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -33,13 +33,19 @@ pub const UNREADABLE: &str = "the reply cannot be read";
 #[derive(Debug)]
 pub enum Miss {
     NeverSent(Failure),
+    /// basal would not send it. That says nothing of an earlier try.
+    Withheld(Failure),
+    /// The receiver said no.
     Refused(Failure),
     Unknown(Failure),
 }
 
 impl From<Miss> for Failure {
     fn from(miss: Miss) -> Failure {
-        let (Miss::NeverSent(failure) | Miss::Refused(failure) | Miss::Unknown(failure)) = miss;
+        let (Miss::NeverSent(failure)
+        | Miss::Withheld(failure)
+        | Miss::Refused(failure)
+        | Miss::Unknown(failure)) = miss;
         failure
     }
 }
@@ -49,7 +55,8 @@ pub fn reply(result: Result<Json, Miss>) -> Reply {
         Ok(value) => Reply::Done(Ok(value)),
         Err(Miss::Refused(failure)) => Reply::Done(Err(failure)),
         Err(Miss::NeverSent(failure)) => Reply::NeverSent(failure),
-        Err(Miss::Unknown(failure)) => Reply::Unknown(failure),
+        Err(Miss::Withheld(failure)) => Reply::Refused(failure),
+        Err(Miss::Unknown(failure)) => Reply::Unanswered(failure),
     }
 }
 

@@ -5,16 +5,22 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use basal_core::{Failure, Json};
+use basal_core::Json;
+use basal_core::calls::OpCall;
+use basal_core::reply::Reply;
 use basal_launch::Family;
-use rmcp::model::{CallToolRequestParams, MetaObject, ProtocolVersion, RequestMetaObject, Tool};
-use rmcp::service::{ClientLifecycleMode, ClientServiceExt, NotificationContext, RunningService};
-use rmcp::transport::StreamableHttpClientTransport;
-use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use rmcp::model::{
+    CallToolRequestParams, MetaObject, ProtocolVersion, RequestMetaObject, SubscriptionFilter, Tool,
+};
+use rmcp::service::{
+    ClientCacheConfig, ClientLifecycleMode, ClientServiceExt, NotificationContext, Peer,
+    RunningService,
+};
 use rmcp::{ClientHandler, RoleClient};
+use tokio::task::JoinSet;
 
 use super::lane::Lane;
-use super::result::{self, Answer};
+use super::{broken, http};
 
 /// Where a call's idempotency key goes in `_meta`.
 const KEY_FIELD: &str = "basal/idempotencyKey";
@@ -36,6 +42,8 @@ pub(super) struct Connection {
     piped: Option<(Lane, Family)>,
     /// What every call's `_meta` must hold in this revision, as fields that each end in a comma.
     context: String,
+    /// Ends with the connection.
+    _subscription: JoinSet<()>,
 }
 
 #[derive(Default)]
@@ -66,7 +74,9 @@ impl Connection {
                 )
             }
             Transport::Http { url, headers } => (
-                Listener::default().serve_with_lifecycle(http(url, headers)?, lifecycle).await,
+                Listener::default()
+                    .serve_with_lifecycle(http::transport(url, headers)?, lifecycle)
+                    .await,
                 None,
             ),
         };
@@ -81,7 +91,16 @@ impl Connection {
         {
             return Err("it is basal itself".to_owned());
         }
+        // A server may let its list be cached for hours, and a tool's class must be fresh.
+        service.set_response_cache_config(ClientCacheConfig::disabled()).await;
+        let tools = info.as_ref().and_then(|it| it.capabilities.tools.as_ref());
+        let announces_changes = tools.is_some_and(|it| it.list_changed == Some(true));
         let version = info.map(|it| it.protocol_version.clone()).filter(|it| !it.has_initialize());
+        let mut subscription = JoinSet::new();
+        if version.is_some() && announces_changes {
+            let changed = service.service().tools_changed.clone();
+            subscription.spawn(subscribe(service.peer().clone(), changed));
+        }
         let context = version.map_or_else(String::new, |version| {
             let own = ClientHandler::get_info(service.service());
             let meta =
@@ -89,21 +108,23 @@ impl Connection {
             let object = Json::of(&meta).to_string();
             format!("{},", &object[1..object.len() - 1])
         });
-        Ok(Connection { service, piped, context })
+        Ok(Connection { service, piped, context, _subscription: subscription })
     }
 
-    /// Dropping the future cancels the call. An error means that nothing was sent.
-    pub async fn call(&self, tool: &str, args: &Json, key: &str) -> Result<Answer, Failure> {
+    /// Dropping the future cancels the call.
+    pub async fn call(&self, OpCall { module, op, args }: &OpCall, key: &str) -> Reply {
         if let Some((lane, _)) = &self.piped {
             let meta = format!(r#"{}"{KEY_FIELD}":{}"#, self.context, Json::of(&key));
-            return Ok(lane.call(tool, args, &meta).await);
+            return lane.call(op, args, &meta).await.map_or_else(|| broken(module), Reply::Mcp);
         }
-        let mut params =
-            CallToolRequestParams::new(tool.to_owned()).with_arguments(result::arguments(args)?);
+        let mut params = match http::arguments(args) {
+            Ok(args) => CallToolRequestParams::new(op.clone()).with_arguments(args),
+            Err(refusal) => return Reply::Refused(refusal),
+        };
         let key = [(KEY_FIELD.to_owned(), key.into())];
         params.meta = Some(RequestMetaObject(MetaObject(key.into_iter().collect())));
         // Boxed, since it is large and the other path is the hot one.
-        Ok(Box::pin(self.service.call_tool_once(params)).await.into())
+        http::reply(module, Box::pin(self.service.call_tool_once(params)).await)
     }
 
     pub fn is_open(&self) -> bool {
@@ -125,6 +146,17 @@ impl Connection {
     }
 }
 
+/// In revisions without a handshake, a server announces changes only to those who ask. If the
+/// subscription ends, the age of the list is all that is left to go by.
+async fn subscribe(server: Peer<RoleClient>, tools_changed: Arc<AtomicBool>) {
+    let filter = SubscriptionFilter::builder().tools_list_changed().build();
+    let Ok(mut changes) = server.listen(filter).await else { return };
+    while let Ok(Some(_)) = changes.next().await {
+        tools_changed.store(true, Ordering::Relaxed);
+    }
+    tools_changed.store(true, Ordering::Relaxed);
+}
+
 fn spawn(
     program: &str,
     args: &[String],
@@ -136,28 +168,4 @@ fn spawn(
         .env_clear()
         .envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
     Family::spawn_tied(command.envs(env).stdin(Stdio::piped()).stdout(Stdio::piped()))
-}
-
-fn http(
-    url: &str,
-    headers: &BTreeMap<String, String>,
-) -> Result<StreamableHttpClientTransport<reqwest::Client>, String> {
-    let mut config = StreamableHttpClientTransportConfig::with_uri(url);
-    // Otherwise a 404 makes the library send the call again in a new session.
-    config.reinit_on_expired_session = false;
-    config.max_concurrent_requests = 64;
-    for (name, value) in headers {
-        let header = name.parse().ok().zip(value.parse().ok());
-        config.custom_headers.extend([header.ok_or(format!("its header `{name}` is malformed"))?]);
-    }
-    // It fails only if an earlier connection has done it.
-    let _ = crate::net::crypto().install_default();
-    // A kept connection that has gone stale would leave a mutation unknown for no reason.
-    let client =
-        reqwest::Client::builder().retry(reqwest::retry::never()).pool_max_idle_per_host(0);
-    let client = client.redirect(reqwest::redirect::Policy::none()).no_proxy().build();
-    Ok(StreamableHttpClientTransport::with_client(
-        client.map_err(|error| error.to_string())?,
-        config,
-    ))
 }

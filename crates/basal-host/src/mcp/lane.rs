@@ -8,6 +8,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use basal_core::Json;
+use basal_core::reply::McpReply;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::io::{
@@ -16,12 +17,10 @@ use tokio::io::{
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 
-use super::result::Answer;
+use super::{MAX_MESSAGE_BYTES, rpc_error};
 
 /// Far above any id that rmcp counts to, and within 32 bits.
 const FIRST_ID: u64 = 1 << 30;
-/// A value of the largest size, as structure and again as escaped text.
-const MAX_LINE_BYTES: u64 = 64 << 20;
 const BUFFER_BYTES: usize = 64 << 10;
 
 pub(super) struct Lane {
@@ -35,7 +34,7 @@ struct Calls(Mutex<Option<Open>>);
 
 struct Open {
     next_id: u64,
-    waiting: HashMap<u64, oneshot::Sender<Answer>>,
+    waiting: HashMap<u64, oneshot::Sender<McpReply>>,
 }
 
 #[derive(Deserialize)]
@@ -51,15 +50,17 @@ impl Calls {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn take(&self, id: u64) -> Option<oneshot::Sender<Answer>> {
+    fn take(&self, id: u64) -> Option<oneshot::Sender<McpReply>> {
         self.lock().as_mut()?.waiting.remove(&id)
     }
 
     /// Says whether the line was the answer to a call that is waited for.
     fn answer(&self, line: &[u8]) -> bool {
         let (id, answer) = match serde_json::from_slice(line) {
-            Ok(Response { id, error: Some(error), .. }) => (id, Answer::Refused(error)),
-            Ok(Response { id, result: Some(it), .. }) => (id, Answer::Result(it.get().to_owned())),
+            Ok(Response { id, error: Some(error), .. }) => (id, rpc_error(error)),
+            Ok(Response { id, result: Some(it), .. }) => {
+                (id, McpReply::Result(it.get().to_owned()))
+            }
             _ => return false,
         };
         self.take(id).map(|waiter| waiter.send(answer)).is_some()
@@ -97,22 +98,21 @@ impl Lane {
         self.calls.lock().is_some()
     }
 
-    /// `meta` is the fields of `_meta`. Dropping the future cancels the call.
-    pub async fn call(&self, tool: &str, args: &Json, meta: &str) -> Answer {
+    /// `meta` is the fields of `_meta`. Gives nothing if the server hangs up first. Dropping the
+    /// future cancels the call.
+    pub async fn call(&self, tool: &str, args: &Json, meta: &str) -> Option<McpReply> {
         let (waiter, answer) = oneshot::channel();
-        let Some(id) = self.calls.lock().as_mut().map(|open| {
+        let id = self.calls.lock().as_mut().map(|open| {
             open.next_id += 1;
             open.waiting.insert(open.next_id, waiter);
             open.next_id
-        }) else {
-            return Answer::Broken;
-        };
+        })?;
         let _cancel = Cancel { lane: self, id };
         let tool = Json::of(&tool);
         self.send(format!(
             r#"{{"jsonrpc":"2.0","id":{id},"method":"tools/call","params":{{"name":{tool},"arguments":{args},"_meta":{{{meta}}}}}}}"#
         ));
-        answer.await.unwrap_or(Answer::Broken)
+        answer.await.ok()
     }
 
     fn send(&self, message: String) {
@@ -178,7 +178,7 @@ async fn read(
 ) -> std::io::Result<()> {
     let (mut reader, mut line) = (BufReader::with_capacity(BUFFER_BYTES, from_server), Vec::new());
     loop {
-        (&mut reader).take(MAX_LINE_BYTES).read_until(b'\n', &mut line).await?;
+        (&mut reader).take(MAX_MESSAGE_BYTES).read_until(b'\n', &mut line).await?;
         if !line.ends_with(b"\n") {
             return Ok(());
         }
@@ -204,5 +204,5 @@ async fn a_line_end_in_the_arguments_begins_no_message() {
     let (answer, request) = tokio::join!(lane.call("t", &args, ""), serve);
 
     assert_eq!(request["params"]["arguments"]["a"]["method"], "x");
-    assert!(matches!(answer, Answer::Broken) && !lane.is_open());
+    assert!(answer.is_none() && !lane.is_open());
 }

@@ -1,23 +1,28 @@
 //! Modules as MCP servers: started on first use, restarted with backoff, and never sent a call twice.
 
 mod connect;
+mod http;
 mod lane;
 mod module;
 mod offer;
-mod result;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use basal_core::calls::{Class, Dispatch, OpCall, Reply};
+use basal_core::calls::{Class, Dispatch, OpCall};
 use basal_core::manifest::{Tool, ToolInfo, Toolbox};
+use basal_core::reply::mcp::{LIST_LIFE_MS, RpcError, max_list_age_ms, may_call};
+use basal_core::reply::{McpReply, Reply};
 use basal_core::text::{excerpt, nearest};
-use basal_core::{Failure, Outcome};
-use tokio::time::{Instant, timeout_at};
+use basal_core::{Failure, Json, Outcome};
 
 pub use connect::Transport;
 use module::Module;
+
+use crate::deadline::Deadline;
+
+/// A value of the largest size, as structure and again as escaped text.
+const MAX_MESSAGE_BYTES: u64 = 64 << 20;
 
 #[derive(Debug, Clone)]
 pub struct ModuleConfig {
@@ -38,19 +43,19 @@ impl Modules {
 
     /// A module's ops as they are now.
     pub async fn catalog(&self, name: &str) -> Result<Vec<Tool>, Failure> {
-        let session = self.module(name)?.session(true).await?;
+        let session = self.module(name)?.session(0).await?;
         Ok(session.tools.values().map(|offer| offer.info.tool.clone()).collect())
     }
 
     pub async fn describe(&self, tools: &[Tool]) -> Outcome {
         let mut described = Vec::new();
         for tool in tools {
-            let session = self.module(&tool.module)?.session(false).await?;
+            let session = self.module(&tool.module)?.session(LIST_LIFE_MS).await?;
             let gone = || Failure::new("not_found", format!("{} is gone", excerpt(&tool.name())));
             let info = &session.tools.get(&tool.op).ok_or_else(gone)?.info;
             described.push(ToolInfo { output_schema: None, ..ToolInfo::clone(info) });
         }
-        crate::result(&described)
+        Json::result(&described)
     }
 
     /// Every module's ops. One that is broken or slow is a warning, and holds up the rest only once.
@@ -68,47 +73,36 @@ impl Modules {
 
     /// Answers within the dispatch's timeout. Dropping the future abandons the call.
     pub async fn perform(&self, call: &OpCall, dispatch: &Dispatch) -> Reply {
-        let deadline = Instant::now() + Duration::from_millis(dispatch.timeout_ms);
+        let mut deadline = Deadline::after(dispatch.timeout_ms);
         let too_long = || {
             crate::timed_out(format!("{}/{}", call.module, excerpt(&call.op)), dispatch.timeout_ms)
         };
         let module = match self.module(&call.module) {
             Ok(module) => module,
-            Err(absent) => return Reply::NeverSent(absent),
+            Err(absent) => return Reply::Refused(absent),
         };
-        let session = match timeout_at(deadline, module.session(false)).await {
-            Ok(Ok(session)) => session,
-            Ok(Err(failure)) => return Reply::NeverSent(failure),
-            Err(_) => return Reply::NeverSent(too_long()),
+        let session = deadline.run(module.session(max_list_age_ms(dispatch))).await;
+        let session = match session.unwrap_or_else(|| Err(too_long())) {
+            Ok(session) => session,
+            Err(failure) => return Reply::NeverSent(failure),
         };
-        // A query or a keyed call is sent again after a crash, which is safe only while it is one.
-        let holds =
-            |now| dispatch.class == Class::Mutation || now == dispatch.class || now == Class::Query;
-        let Some(offer) = session.tools.get(&call.op).filter(|it| holds(it.info.tool.class)) else {
-            let (module, op) = (&call.module, excerpt(&call.op));
-            let message = format!(
-                "{module}/{op} is gone, or is not of its approved class; install the flow again"
-            );
-            return Reply::NeverSent(Failure::new("denied", message));
+        let offer = session.tools.get(&call.op);
+        let listed = offer.map(|offer| offer.info.tool.class);
+        let Some(offer) = offer.filter(|_| may_call(dispatch, listed)) else {
+            return Reply::Mcp(McpReply::ListedAs(listed));
         };
         if let Err(refusal) = offer.check(&call.args) {
-            return Reply::Done(Err(refusal));
+            return Reply::Refused(refusal);
         }
 
-        let answer = session.connection.call(&call.op, &call.args, &dispatch.key);
-        match timeout_at(deadline, answer).await {
-            Ok(Err(refusal)) => Reply::Done(Err(refusal)),
-            Ok(Ok(answer)) => {
-                let reply = result::reply(&call.module, dispatch.class, answer);
-                if let Reply::Unknown(_) = reply {
-                    // The connection may be broken without having closed. The next call will list
-                    // the tools first, and so find that out while it has not been sent.
-                    session.connection.mark_tools_changed();
-                }
-                reply
-            }
-            Err(_) => Reply::Unknown(too_long()),
+        let reply = deadline.run(session.connection.call(call, &dispatch.key)).await;
+        let reply = reply.unwrap_or_else(|| Reply::Unanswered(too_long()));
+        if !matches!(reply, Reply::Mcp(McpReply::Result(_))) {
+            // The session may be lost without having closed. The next call will list the tools
+            // first, and open a new session if that fails.
+            session.connection.mark_tools_changed();
         }
+        reply
     }
 
     fn module(&self, name: &str) -> Result<&Arc<Module>, Failure> {
@@ -120,4 +114,16 @@ impl Modules {
             Failure::new("not_found", message)
         })
     }
+}
+
+fn unavailable(module: &str, why: &str) -> Failure {
+    Failure::new("module_unavailable", format!("module {module}: {}", excerpt(why)))
+}
+
+fn broken(module: &str) -> Reply {
+    Reply::Unanswered(unavailable(module, "the connection broke before it answered"))
+}
+
+fn rpc_error(error: rmcp::ErrorData) -> McpReply {
+    McpReply::Error(RpcError { code: error.code.0.into(), message: error.message.into_owned() })
 }

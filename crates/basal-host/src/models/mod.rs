@@ -3,11 +3,11 @@
 mod anthropic;
 mod key;
 mod openai;
-mod refusal;
 pub mod structured;
 
-use basal_core::calls::{Dispatch, Reply};
+use basal_core::calls::Dispatch;
 use basal_core::model::{Answer, ModelCall, Route, ToolCall};
+use basal_core::reply::Reply;
 use basal_core::{Failure, Json};
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -16,7 +16,7 @@ use url::Url;
 pub use key::Key;
 pub use openai::OutputField;
 
-use crate::net::{Client, Fault, Network, Post};
+use crate::net::{Client, Network, Post, redacted};
 use crate::secrets::Echoes;
 use structured::Wanted;
 
@@ -55,7 +55,7 @@ impl Models {
         call: Option<&ModelCall>,
         dispatch: &Dispatch,
     ) -> Reply {
-        self.ask(client, call, dispatch).await.unwrap_or_else(|unsent| Reply::Done(Err(unsent)))
+        self.ask(client, call, dispatch).await.unwrap_or_else(Reply::Refused)
     }
 
     async fn ask<N: Network>(
@@ -79,26 +79,15 @@ impl Models {
         post.headers.extend(key.map(|key| key::header(model.api, &key)));
         let (head, body) = match client.post(post, dispatch).await {
             Ok(response) => response,
-            Err(Fault::Refused(failure)) => return Err(failure),
-            Err(Fault::Unsent(failure)) => return Ok(Reply::NeverSent(failure)),
-            Err(Fault::Lost(failure)) => return Ok(Reply::Unknown(failure)),
+            Err(fault) => return Ok(fault.into_reply(&echoes)),
         };
-        let name = &model.route.name;
-        let body = match (head.status.is_success(), body) {
-            (true, Ok(body)) => body,
-            (true, Err(failure)) => return Ok(Reply::Unknown(failure)),
-            (false, body) => {
-                return Ok(refusal::reply(name, &head, &body.unwrap_or_default(), &echoes));
-            }
-        };
-        let answer = match model.api {
-            Api::OpenAi => openai::answer(&body),
-            Api::Anthropic => anthropic::answer(&body),
-        };
+        let text = body.as_ref().ok().filter(|_| head.status.is_success());
+        let answer = text.and_then(|text| match model.api {
+            Api::OpenAi => openai::answer(text),
+            Api::Anthropic => anthropic::answer(text),
+        });
         let Some(mut answer) = answer else {
-            let cause = refusal::cause(&body, &echoes);
-            let message = format!("the model {name} sent something that is no answer: {cause}");
-            return Ok(Reply::Unknown(Failure::new("model_failed", message)));
+            return Ok(Reply::Http(redacted(&head, body, &echoes).into()));
         };
         redact(&mut answer, &echoes);
         if let Some(wanted) = wanted {

@@ -10,24 +10,26 @@ mod response;
 
 use std::error::Error;
 use std::net::SocketAddr;
-use std::time::Duration;
+use std::sync::Arc;
 
 use basal_core::Failure;
-use basal_core::calls::{Class, Dispatch, Fetch, Reply, net_grant};
+use basal_core::calls::{Class, Dispatch, Fetch, net_grant};
 use basal_core::manifest::NetGrant;
+use basal_core::reply::{HttpResponse, Reply};
 use http_body_util::Full;
 use hyper::body::{Bytes, Incoming};
 use hyper::header::{ACCEPT, CONNECTION, CONTENT_LENGTH, HOST, HeaderValue, USER_AGENT};
 use hyper::http::response::Parts;
 use hyper::{Request, Response};
-use tokio::time::{Instant, timeout_at};
 use url::{Position, Url};
 
 pub(crate) use connect::crypto;
 pub use network::{Network, SystemNetwork};
 pub(crate) use post::Post;
-pub(crate) use response::retry_after_ms;
+pub(crate) use response::redacted;
 
+use crate::deadline::Deadline;
+use crate::secrets::Echoes;
 use crate::{Secrets, timed_out};
 use connect::Connector;
 use credential::Credential;
@@ -48,6 +50,18 @@ pub(crate) enum Fault {
     Lost(Failure),
 }
 
+impl Fault {
+    pub fn into_reply(self, echoes: &Echoes) -> Reply {
+        let redact =
+            |failure: Failure| Failure { message: echoes.redact(failure.message), ..failure };
+        match self {
+            Fault::Refused(failure) => Reply::Refused(redact(failure)),
+            Fault::Unsent(failure) => Reply::NeverSent(redact(failure)),
+            Fault::Lost(failure) => Reply::Unanswered(redact(failure)),
+        }
+    }
+}
+
 pub(crate) struct Client<N> {
     connector: Connector<N>,
     pool: Pool,
@@ -58,7 +72,7 @@ pub(crate) struct Client<N> {
 struct Hop<'a> {
     fetch: &'a Fetch,
     dispatch: &'a Dispatch,
-    deadline: Instant,
+    deadline: Deadline,
     url: Url,
     grant: &'a NetGrant,
     left_origin: bool,
@@ -77,30 +91,14 @@ impl<N: Network> Client<N> {
     }
 
     pub async fn perform(&self, fetch: &Fetch, dispatch: &Dispatch) -> Reply {
-        let (credential, answer) = match Credential::load(self.secrets.as_ref(), fetch) {
-            Ok((credential, url)) => {
-                let answer = self.fetch(fetch, dispatch, &credential, url).await;
-                (credential, answer)
-            }
-            Err(failure) => (Credential::default(), Err(Fault::Refused(failure))),
+        let (credential, url) = match Credential::load(self.secrets.as_ref(), fetch) {
+            Ok(loaded) => loaded,
+            Err(failure) => return Reply::Refused(failure),
         };
-        let mut reply = match answer {
-            Ok(reply) => reply,
-            // An earlier try of a keyed write may have arrived, so only the core can call it failed.
-            Err(Fault::Refused(failure)) if dispatch.class != Class::Keyed => {
-                Reply::Done(Err(failure))
-            }
-            Err(Fault::Refused(failure) | Fault::Unsent(failure)) => Reply::NeverSent(failure),
-            Err(Fault::Lost(failure)) => Reply::Unknown(failure),
-        };
-        if let Reply::Done(Err(failure))
-        | Reply::Busy { last: Err(failure), .. }
-        | Reply::NeverSent(failure)
-        | Reply::Unknown(failure) = &mut reply
-        {
-            failure.message = credential.echoes.redact(std::mem::take(&mut failure.message));
+        match self.fetch(fetch, dispatch, &credential, url).await {
+            Ok(response) => Reply::Http(Arc::new(response)),
+            Err(fault) => fault.into_reply(&credential.echoes),
         }
-        reply
     }
 
     async fn fetch(
@@ -109,11 +107,11 @@ impl<N: Network> Client<N> {
         dispatch: &Dispatch,
         credential: &Credential,
         url: Url,
-    ) -> Result<Reply, Fault> {
+    ) -> Result<HttpResponse, Fault> {
         let mut hop = Hop {
             fetch,
             dispatch,
-            deadline: Instant::now() + Duration::from_millis(dispatch.timeout_ms),
+            deadline: Deadline::after(dispatch.timeout_ms),
             url,
             grant: net_grant(&fetch.grants, &fetch.url, fetch.method).map_err(Fault::Refused)?,
             left_origin: false,
@@ -121,15 +119,14 @@ impl<N: Network> Client<N> {
             has_secret: fetch.secret.is_some(),
         };
         for _ in 0..=MAX_REDIRECTS {
-            let (connection, response) = self.send(&hop).await?;
+            let (connection, response) = self.send(&mut hop).await?;
             let (head, body) = response.into_parts();
             if let Some(location) = response::redirect(&head).filter(|_| hop.is_read()) {
                 hop.follow(&location).map_err(Fault::Refused)?;
                 continue;
             }
-            let body = self.read(&hop, connection, &head, body).await;
-            let reply = if hop.is_read() { response::to_read } else { response::to_write };
-            return Ok(reply(&head, body, &credential.echoes));
+            let body = self.read(&mut hop, connection, &head, body).await;
+            return Ok(response::redacted(&head, body, &credential.echoes));
         }
         let message = format!("{} redirects over {MAX_REDIRECTS} times", hop.grant.origin);
         Err(Fault::Refused(Failure::new("net_failed", message)))
@@ -138,13 +135,13 @@ impl<N: Network> Client<N> {
     /// Keeps the connection, if all of the body came.
     async fn read(
         &self,
-        hop: &Hop<'_>,
+        hop: &mut Hop<'_>,
         mut connection: Connection,
         head: &Parts,
         body: Incoming,
     ) -> Result<String, Failure> {
-        let body = timeout_at(hop.deadline, response::text(body, &hop.grant.origin)).await;
-        let body = body.unwrap_or_else(|_| Err(hop.timed_out()));
+        let body = hop.deadline.run(response::text(body, &hop.grant.origin)).await;
+        let body = body.unwrap_or_else(|| Err(hop.timed_out()));
         if body.is_ok() {
             let promise = head.headers.get(CONNECTION).map(HeaderValue::as_bytes);
             connection.proven |= promise.is_some_and(|it| it.eq_ignore_ascii_case(b"keep-alive"));
@@ -153,7 +150,7 @@ impl<N: Network> Client<N> {
         body
     }
 
-    async fn send(&self, hop: &Hop<'_>) -> Result<(Connection, Response<Incoming>), Fault> {
+    async fn send(&self, hop: &mut Hop<'_>) -> Result<(Connection, Response<Incoming>), Fault> {
         let NetGrant { origin, reach, .. } = hop.grant;
         if let Some(mut connection) = self.pool.take(origin, *reach, !hop.is_read()).await {
             connection.proven = true;
@@ -161,12 +158,12 @@ impl<N: Network> Client<N> {
                 Ok(response) => return Ok((connection, response)),
                 // The connection had gone stale, which is no reason to fail the call.
                 Err(Fault::Unsent(_)) => {}
-                Err(Fault::Lost(_)) if hop.is_read() && Instant::now() < hop.deadline => {}
+                Err(Fault::Lost(_)) if hop.is_read() && !hop.deadline.has_passed() => {}
                 Err(fault) => return Err(fault),
             }
         }
-        let connecting = timeout_at(hop.deadline, self.connector.connect(&hop.url, hop.grant));
-        let mut connection = connecting.await.map_err(|_| Fault::Unsent(hop.timed_out()))??;
+        let connecting = hop.deadline.run(self.connector.connect(&hop.url, hop.grant)).await;
+        let mut connection = connecting.ok_or_else(|| Fault::Unsent(hop.timed_out()))??;
         let response = hop.exchange(&mut connection).await?;
         Ok((connection, response))
     }
@@ -200,13 +197,13 @@ impl Hop<'_> {
         Ok(())
     }
 
-    async fn exchange(&self, connection: &mut Connection) -> Result<Response<Incoming>, Fault> {
+    async fn exchange(&mut self, connection: &mut Connection) -> Result<Response<Incoming>, Fault> {
         let request = self.request().map_err(|error| {
             let message = format!("the request cannot be written as HTTP: {error}");
             Fault::Refused(Failure::new("invalid_arguments", message))
         })?;
-        let answer = timeout_at(self.deadline, connection.sender.try_send_request(request)).await;
-        answer.map_err(|_| Fault::Lost(self.timed_out()))?.map_err(|mut error| {
+        let answer = self.deadline.run(connection.sender.try_send_request(request)).await;
+        answer.ok_or_else(|| Fault::Lost(self.timed_out()))?.map_err(|mut error| {
             // hyper gives the request back only if it never began to write it.
             let fault = if error.take_message().is_some() { Fault::Unsent } else { Fault::Lost };
             fault(net_failed(&self.grant.origin, &error.into_error()))

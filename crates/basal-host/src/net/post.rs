@@ -1,16 +1,15 @@
 //! One POST to a URL that the operator configured. It follows no redirect, and is never sent twice.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use basal_core::Failure;
 use basal_core::calls::{Class, Dispatch, Fetch};
 use basal_core::manifest::{NetGrant, Reach};
 use hyper::http::response::Parts;
-use tokio::time::Instant;
 use url::Url;
 
 use super::{Client, Credential, Fault, Hop, Network};
+use crate::deadline::Deadline;
 
 pub(crate) struct Post {
     pub url: Url,
@@ -41,20 +40,20 @@ impl<N: Network> Client<N> {
             secret: None,
             secrets: Arc::default(),
         };
-        let hop = Hop {
+        let mut hop = Hop {
             fetch: &fetch,
             // A query would be sent again if a kept connection broke under it.
             dispatch: &Dispatch { class: Class::Mutation, ..dispatch.clone() },
-            deadline: Instant::now() + Duration::from_millis(dispatch.timeout_ms),
+            deadline: Deadline::after(dispatch.timeout_ms),
             url,
             grant: &grant,
             left_origin: false,
             credential: &Credential::default(),
             has_secret: false,
         };
-        let (connection, response) = self.send(&hop).await?;
+        let (connection, response) = self.send(&mut hop).await?;
         let (head, body) = response.into_parts();
-        let body = self.read(&hop, connection, &head, body).await;
+        let body = self.read(&mut hop, connection, &head, body).await;
         Ok((head, body))
     }
 }

@@ -13,7 +13,7 @@ fn write(path: &str) -> Value {
 
 async fn finish(flow: &Flow, path: &str) -> Value {
     let dispatch = Dispatch { staged: true, ..flow.dispatch("fs.write", write(path)) };
-    brief(flow.host.perform(dispatch).await)
+    flow.perform(dispatch).await
 }
 
 #[tokio::test]
@@ -118,37 +118,37 @@ async fn a_write_is_unseen_until_it_is_finished_and_never_made_twice() {
     assert_eq!(fs::read_to_string(flow.path("a")).unwrap(), "né");
     assert_eq!(fs::metadata(flow.path("a")).unwrap().permissions().mode() & 0o777, 0o750);
 
-    flow.put("a", "edited by a person");
     assert_eq!(finish(&flow, "a").await, json!({"bytes": 3}));
+    flow.put("a", "edited by a person");
+    assert_eq!(finish(&flow, "a").await, "unknown: io_error");
     assert_eq!(fs::read_to_string(flow.path("a")).unwrap(), "edited by a person");
     assert_eq!(fs::read_dir(flow.path("")).unwrap().count(), 1);
 }
 
 #[tokio::test]
-async fn a_write_makes_its_folders_and_a_failed_rename_stays_failed() {
+async fn a_write_makes_its_folders_and_a_failed_rename_is_never_taken_for_a_success() {
     let flow = flow("./out");
     assert_eq!(flow.call("fs.write", write("out/x/a")).await, "staged");
     flow.put("out/x/a/in-the-way", "");
-    for _ in 0..2 {
-        assert_eq!(finish(&flow, "out/x/a").await, "io_error");
-    }
+    assert_eq!(finish(&flow, "out/x/a").await, "io_error");
     fs::remove_dir_all(flow.path("out/x/a")).unwrap();
     assert_eq!(fs::read_dir(flow.path("out/x")).unwrap().count(), 0, "nothing is left behind");
-    assert_eq!(finish(&flow, "out/x/a").await, "io_error");
+    assert_eq!(finish(&flow, "out/x/a").await, "unknown: io_error");
     assert!(!flow.path("out/x/a").exists());
 }
 
 #[tokio::test]
-async fn a_failed_rename_that_cannot_be_noted_is_never_taken_for_a_success() {
-    let flow = flow("./out");
-    // A link to nowhere: the folder for notes looks empty, and cannot be made.
-    symlink("missing/home", flow.path("home")).unwrap();
-    assert_eq!(flow.call("fs.write", write("out/a")).await, "staged");
-    flow.put("out/a/in-the-way", "");
-    for _ in 0..2 {
-        assert_eq!(finish(&flow, "out/a").await, "io_error");
+async fn a_write_whose_staged_file_was_removed_or_changed_is_unknown() {
+    let harms: [fn(&std::path::Path); 3] = [
+        |staged| fs::remove_file(staged).unwrap(),
+        |staged| fs::write(staged, "n").unwrap(),
+        |staged| fs::remove_dir_all(staged.parent().unwrap()).unwrap(),
+    ];
+    for harm in harms {
+        let flow = flow("./out");
+        assert_eq!(flow.call("fs.write", write("out/a")).await, "staged");
+        harm(&fs::read_dir(flow.path("out")).unwrap().next().unwrap().unwrap().path());
+        assert_eq!(finish(&flow, "out/a").await, "unknown: io_error");
+        assert_eq!(fs::read_dir(flow.path("out")).map_or(0, Iterator::count), 0);
     }
-    fs::remove_dir_all(flow.path("out/a")).unwrap();
-    assert_eq!(finish(&flow, "out/a").await, json!({"bytes": 3}));
-    assert_eq!(fs::read_to_string(flow.path("out/a")).unwrap(), "né");
 }

@@ -9,11 +9,15 @@ mod git;
 use std::path::PathBuf;
 
 use basal_core::Json;
-use basal_core::calls::{Action, Dispatch, Grants, Reply, authorize};
+use basal_core::calls::{Action, Dispatch, Grants, authorize};
 use basal_core::manifest::Manifest;
+use basal_core::reply::{Conclusion, Try, conclude};
 use basal_host::{Builtins, Network, Protected, SystemNetwork, resolve_root};
 use serde_json::{Value, json};
 use tempfile::TempDir;
+
+/// In January 2027.
+const NOW: i64 = 1_800_000_000_000;
 
 /// A flow installed in a temporary folder, whose `home` is basal's.
 struct Flow<N = SystemNetwork> {
@@ -40,7 +44,7 @@ impl<N: Network> Flow<N> {
             paths: vec![folder.path().join("home")],
             listeners: listeners.iter().map(|listener| listener.parse().unwrap()).collect(),
         };
-        let host = Builtins::with_network(protected, folder.path().join("home/failed"), network);
+        let host = Builtins::with_network(protected, network);
         Flow { folder, grants: Grants { manifest, binding }, host }
     }
 
@@ -63,13 +67,20 @@ impl<N: Network> Flow<N> {
             class,
             key: "key/1".to_owned(),
             staged: false,
+            in_doubt: false,
             timeout_ms,
             origin: None,
         }
     }
 
     async fn call(&self, op: &str, args: Value) -> Value {
-        brief(sendable(self.host.perform(self.dispatch(op, args))).await)
+        self.perform(self.dispatch(op, args)).await
+    }
+
+    async fn perform(&self, dispatch: Dispatch) -> Value {
+        let reply = sendable(self.host.perform(dispatch.clone())).await;
+        let (request, class) = (&dispatch.request, dispatch.class);
+        brief(conclude(reply, Try { request, class, may_have_begun: false, at: NOW }))
     }
 }
 
@@ -78,13 +89,16 @@ fn sendable<T: Send>(future: T) -> T {
 }
 
 /// A result as itself, and anything else as a few words.
-fn brief(reply: Reply) -> Value {
-    match reply {
-        Reply::Done(Ok(result)) => result.read().unwrap(),
-        Reply::Done(Err(failure)) => failure.code.into(),
-        Reply::Staged => "staged".into(),
-        Reply::Busy { retry_after_ms, .. } => format!("busy {retry_after_ms:?}").into(),
-        Reply::NeverSent(failure) => format!("never sent: {}", failure.code).into(),
-        Reply::Unknown(failure) => format!("unknown: {}", failure.code).into(),
+fn brief(conclusion: Conclusion) -> Value {
+    match conclusion {
+        Conclusion::Final(Ok(result)) => result.read().unwrap(),
+        Conclusion::Final(Err(failure)) | Conclusion::Refused(failure) => failure.code.into(),
+        Conclusion::Staged => "staged".into(),
+        Conclusion::Busy { retry_after_ms, .. } => format!("busy {retry_after_ms:?}").into(),
+        Conclusion::InProgress { .. } => "in progress".into(),
+        Conclusion::NeverSent(failure) => format!("never sent: {}", failure.code).into(),
+        Conclusion::Unknown(failure) | Conclusion::Unknowable(failure) => {
+            format!("unknown: {}", failure.code).into()
+        }
     }
 }

@@ -216,7 +216,7 @@ pub struct Reconcile {
     /// It happened
     #[arg(long, group = "verdict")]
     pub applied: bool,
-    /// What the script gets for it: JSON, or @FILE [default: null]
+    /// What the script gets for it: JSON, or @FILE
     #[arg(long, value_name = "JSON", value_parser = json, allow_negative_numbers = true)]
     #[arg(conflicts_with_all = ["not_applied", "fail"])]
     pub result: Option<Json>,

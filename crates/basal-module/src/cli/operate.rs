@@ -37,7 +37,13 @@ pub enum Verb {
     /// List the questions that wait for you
     Cards,
     /// Answer a card with one of its options
-    Answer { card: String, option: String },
+    Answer {
+        card: String,
+        option: String,
+        /// With `applied`, what the script gets for the call: JSON, or @FILE
+        #[arg(long, value_name = "JSON", value_parser = json, allow_negative_numbers = true)]
+        result: Option<Json>,
+    },
     /// Publish an event
     Emit(Emit),
     /// Show coming due times
@@ -112,9 +118,9 @@ pub async fn perform(client: &Client, verb: Verb) -> Result<Report, Failure> {
                 if cards.is_empty() { "No cards.".into() } else { text.join("\n") },
             ))
         }
-        Verb::Answer { card, option } => {
+        Verb::Answer { card, option, result } => {
             let answered: AnswerParams =
-                client.op("card.answer", &AnswerParams { card_id: card, option }).await?;
+                client.op("card.answer", &AnswerParams { card_id: card, option, result }).await?;
             say_if_no_daemon(client);
             Ok(Report::new(&answered, format!("Answered: {}", escape(&answered.option))))
         }

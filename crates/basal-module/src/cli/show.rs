@@ -167,10 +167,15 @@ pub fn unknown_calls(run: &RunView) -> String {
         let CallView { position, attempt, .. } = call;
         let why = call.error.as_ref().map_or("", |error| &error.message);
         let command = format!("ck-basal reconcile {} {position} --attempt {attempt}", run.run_id);
+        let result = match &*call.op {
+            "fs.write" => String::new(),
+            "net.fetch" => format!(" --result '{}'", basal_core::EXAMPLE_RESPONSE),
+            _ => " --result JSON".to_owned(),
+        };
         let _ = write!(
             text,
             "\nCall {position} may or may not have happened: {}\n  {} {}\nFind out, then say so:\n  \
-             {command} --applied [--result JSON]\n  {command} --not-applied\n  {command} --fail\n",
+             {command} --applied{result}\n  {command} --not-applied\n  {command} --fail\n",
             escape(why),
             escape(&call.op),
             escape(call.args.text()),

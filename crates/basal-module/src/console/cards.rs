@@ -42,18 +42,21 @@ async fn find(visit: &Visit<'_>) -> Result<CardView, Failure> {
 
 pub async fn one(visit: &Visit<'_>) -> Result<Page, Failure> {
     let card = find(visit).await?;
-    let (title, choices) = match card.kind {
-        CardKind::Approval => return approval::page(visit, card).await,
-        CardKind::Reconcile => ("Did this call happen?", verdicts(visit, &card)),
-        CardKind::Ask => ("A flow asks you", options(visit, &card)),
-        CardKind::Permit => ("May this call be made?", options(visit, &card)),
-        CardKind::Disabled => ("A flow was disabled", options(visit, &card)),
-    };
     let mut shown = None;
     if let Some(CallId { run, position, .. }) = card.call.filter(|_| card.kind != CardKind::Ask) {
         let run: RunView = visit.op("run.show", &json!({ "run_id": run })).await?;
         shown = run.calls.unwrap_or_default().into_iter().nth(position as usize);
     }
+    let (title, choices) = match card.kind {
+        CardKind::Approval => return approval::page(visit, card).await,
+        CardKind::Reconcile => (
+            "Did this call happen?",
+            verdicts(visit, &card, shown.as_ref().map_or("", |it| &it.op)),
+        ),
+        CardKind::Ask => ("A flow asks you", options(visit, &card)),
+        CardKind::Permit => ("May this call be made?", options(visit, &card)),
+        CardKind::Disabled => ("A flow was disabled", options(visit, &card)),
+    };
     let body = html! {
         p.quiet {
             a href=(link_to("flow", &card.flow_id)) { (card.flow_id) } " · " (time(card.raised_at))
@@ -83,14 +86,17 @@ fn options(visit: &Visit, card: &CardView) -> Markup {
     html! { section.decision { (visit.form("card", &[("id", &card.card_id)], buttons)) } }
 }
 
-fn verdicts(visit: &Visit, card: &CardView) -> Markup {
+fn verdicts(visit: &Visit, card: &CardView, op: &str) -> Markup {
     let choice = |option: &str, label: &str, about: Markup| {
         let controls = html! { (about) button name="option" value=(option) { (label) } };
         visit.form("card", &[("id", &card.card_id)], controls)
     };
     let result = html! {
         p { "If it happened, the run goes on without sending it again." }
-        label { "What the script gets for it, as JSON" textarea name="result" rows="2" placeholder="null" {} }
+        @if op != "fs.write" {
+            @let example = if op == "net.fetch" { basal_core::EXAMPLE_RESPONSE } else { r#"{"id": 7}"# };
+            label { "What the script gets for it, as JSON" textarea name="result" rows="2" placeholder=(example) {} }
+        }
     };
     html! {
         h2 { "Find out from the receiver, and then choose" }

@@ -10,8 +10,9 @@ use std::net::{IpAddr, SocketAddr};
 use std::rc::Rc;
 use std::time::Duration;
 
-use basal_core::calls::{Action, Dispatch, Grants, Reply, authorize};
+use basal_core::calls::{Action, Dispatch, Grants, authorize};
 use basal_core::manifest::Manifest;
+use basal_core::reply::Reply;
 use basal_core::{Json, Published};
 use basal_host::{Builtins, Network, Protected};
 use basal_runtime::ops::Caller;
@@ -81,6 +82,7 @@ fn post(key: u64, token: &str) -> Dispatch {
         class: remote.class,
         key: key.to_string(),
         staged: false,
+        in_doubt: false,
         timeout_ms: 300,
     }
 }
@@ -131,8 +133,7 @@ fn explore(seed: u64) -> BTreeSet<(&'static str, bool)> {
     let seen = Rc::new(RefCell::new(BTreeSet::new()));
     let found = seen.clone();
     network.client("client", async move {
-        let builtins =
-            Builtins::with_network(Protected::default(), home.path().join("failed"), Simulated);
+        let builtins = Builtins::with_network(Protected::default(), Simulated);
         let mut replies = Vec::new();
         for key in 0..60 {
             let fault = async {
@@ -158,9 +159,9 @@ fn explore(seed: u64) -> BTreeSet<(&'static str, bool)> {
             let again =
                 handle.op(Caller::Operator, None, "event.emit", Json::of(&event(key))).await?;
             let kind = match reply {
-                Reply::Done(Ok(answer)) if answer.read::<Value>()?["status"] == 200 => "done",
+                Reply::Http(response) if response.status == 200 => "done",
                 Reply::NeverSent(_) => "never left",
-                Reply::Unknown(_) => "unknown",
+                Reply::Unanswered(_) => "unknown",
                 other => panic!("seed {seed}, request {key}: {other:?}"),
             };
             found.borrow_mut().insert((kind, again.read::<Published>()?.duplicate));

@@ -47,7 +47,8 @@ pub async fn apply(ops: &Ops, view: &ProgramView, reply: &Value) -> Result<bool,
     let Some(card) = card(view).filter(|card| card.options.iter().any(|it| it == option)) else {
         return Ok(false);
     };
-    let params = AnswerParams { card_id: card.card_id.clone(), option: option.to_owned() };
+    let params =
+        AnswerParams { card_id: card.card_id.clone(), option: option.to_owned(), result: None };
     match ops.answer_card(&params).await {
         // A card that is gone was answered somewhere else first.
         Err(failure) if failure.code != "not_found" => Err(failure),

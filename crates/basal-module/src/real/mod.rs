@@ -71,7 +71,7 @@ pub(crate) fn builtins(
     paths.extend(home.join(crate::home::CONFIG).canonicalize());
     paths.extend(config.listed_packs.iter().flat_map(|pack| pack.path.canonicalize()));
     paths.extend(modules::shared_file(config, home));
-    let builtins = Builtins::new(Protected { paths, listeners }, home.join("failed-writes"));
+    let builtins = Builtins::new(Protected { paths, listeners });
     Ok(builtins.with_secrets(Secrets::of_home(home)))
 }
 

@@ -203,7 +203,8 @@ fn next_call(server: &Server) -> Request {
 fn over_http_a_mutation_is_sent_once_whatever_becomes_of_it() {
     for (head, state) in [
         ("200 OK\r\ncontent-type: application/json", "ok"),
-        ("404 Gone", "unknown"),
+        ("502 Bad Gateway", "unknown"),
+        ("400 Bad Request", "unknown"),
         ("", "unknown"),
     ] {
         let (place, server) = (Place::new(), Server::start());
@@ -217,7 +218,7 @@ fn over_http_a_mutation_is_sent_once_whatever_becomes_of_it() {
         let id = serde_json::from_str::<Value>(&request.body).unwrap()["id"].clone();
         match head {
             "" => drop(request),
-            "404 Gone" => request.answer_with(head, ""),
+            "502 Bad Gateway" | "400 Bad Request" => request.answer_with(head, ""),
             _ => request.answer_with(
                 head,
                 &json!({"jsonrpc": "2.0", "id": id, "result": {"content": []}}).to_string(),
@@ -225,5 +226,29 @@ fn over_http_a_mutation_is_sent_once_whatever_becomes_of_it() {
         }
         assert_eq!(calls(&running.answer().json, "state"), [state], "{head}");
         assert!(server.settled().iter().all(|it| it.method != "POST"), "{head}");
+    }
+}
+
+#[test]
+fn over_http_a_call_that_meets_a_lost_session_is_made_in_a_new_one_and_keeps_its_digits() {
+    let lost =
+        r#"{"error":{"code":-32000,"message":"Bad Request: No valid session ID"},"id":null}"#;
+    for (head, body) in [("404 Gone", ""), ("400 Bad\r\ncontent-type: application/json", lost)] {
+        let (place, server) = (Place::new(), Server::start());
+        place.configure(&format!(
+            "[modules.m]\nurl = '{}/mcp'\nheaders = {{ x-token = 't' }}",
+            server.origin
+        ));
+        place.flow("test", granting(&["m/pay"]), "return String((await ops.call('m', 'pay')).id);");
+        let running = place.start(&["run", "test", "--yes"]);
+        next_call(&server).answer_with(head, body);
+
+        let request = next_call(&server);
+        let id = serde_json::from_str::<Value>(&request.body).unwrap()["id"].clone();
+        let result = r#"{"content":[],"structuredContent":{"id":123456789012345678901234567890}}"#;
+        let event = format!("data: {{\"jsonrpc\":\"2.0\",\"id\":{id},\"result\":{result}}}\n\n");
+        request.answer_with("200 OK\r\ncontent-type: text/event-stream", &event);
+
+        assert_eq!(running.answer().ok()["result"], "123456789012345678901234567890");
     }
 }

@@ -32,7 +32,7 @@ fn settle_from_record(place: &Place, server: &Server, run: &Value, seen: &BTreeM
         let (position, attempt) = (call["position"].to_string(), call["attempt"].to_string());
         let mut args = vec!["reconcile", text(&run["run_id"]), &position, "--attempt", &attempt];
         args.extend(match seen.contains_key(path) {
-            true => &["--applied", "--result", r#"{"body":"ok"}"#][..],
+            true => &["--applied", "--result", r#"{"status":200,"body":"ok"}"#][..],
             false => &["--not-applied"],
         });
         place.call(&args).ok();
@@ -219,8 +219,14 @@ fn a_post_cut_off_by_a_kill_waits_for_the_operator_and_holds_its_slot() {
     assert!(behind.stdout.contains(&format!("ck-basal reconcile {} 0", text(&run["run_id"]))));
     assert!(server.settled().is_empty());
 
-    let verdict =
-        ["reconcile", text(&run["run_id"]), "0", "--applied", "--result", r#"{"body":"x"}"#];
+    let verdict = [
+        "reconcile",
+        text(&run["run_id"]),
+        "0",
+        "--applied",
+        "--result",
+        r#"{"status":200,"body":"x"}"#,
+    ];
     place.call(&verdict).ok();
     let running = place.start(&["run", "test", "--trigger", r#"{ "n": 2 }"#]);
     server.expect("/pay").answer("y");

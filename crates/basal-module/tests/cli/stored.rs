@@ -134,10 +134,11 @@ fn finish(store: &[u8]) {
     daemon.op("event.emit", json!({"module": "ci", "name": "green", "key": "k", "body": 7}));
     let ended = eventually("every run to end", || {
         for card in daemon.op("card.list", json!({})).as_array().unwrap() {
-            daemon.op(
-                "card.answer",
-                json!({"card_id": card["card_id"], "option": card["options"][0]}),
-            );
+            let mut answer = json!({"card_id": card["card_id"], "option": card["options"][0]});
+            if card["kind"] == "reconcile" {
+                answer["result"] = Value::Null;
+            }
+            daemon.op("card.answer", answer);
         }
         Some(runs(&daemon)).filter(|runs| runs.iter().all(|run| run["ended_at"].is_i64()))
     });

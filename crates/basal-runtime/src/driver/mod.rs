@@ -304,7 +304,7 @@ impl Driver {
             Some(Input::Errand(errand)) => self.partings.push(errand(Ok(&mut desk))),
             Some(Input::Chore(work)) => work(&mut desk),
             Some(Input::Wait(find, patience, answer)) => match find(&mut desk) {
-                Ok(run) => self.waiters.add(&desk, run, patience, answer),
+                Ok(run) => self.waiters.add(desk.core, monotonic, run, patience, answer),
                 Err(refusal) => self.partings.push(Box::new(|committed: Result<(), Failure>| {
                     drop(answer.send(committed.and(Err(refusal))));
                 })),
@@ -353,7 +353,7 @@ impl Driver {
 
         retention.tend(&mut desk)?;
 
-        let answers = self.waiters.any_due(desk.core, desk.now.uptime) || !self.partings.is_empty();
+        let answers = self.waiters.any_due(desk.core, monotonic) || !self.partings.is_empty();
         let sends = desk.core.out.effects.iter().filter_map(|effect| match effect {
             Effect::Dispatch(_, dispatch) => Some(durability_for(dispatch)),
             _ => None,
@@ -392,7 +392,7 @@ impl Driver {
         }
         self.partings.drain(..).for_each(|parting| parting(Ok(())));
         let mut desk = open.desk(&*self.clock, &mut self.ledger, &mut *self.disk, &self.settings);
-        self.waiters.answer_due(&mut desk);
+        self.waiters.answer_due(&mut desk, monotonic);
         desk.store.health()
     }
 
@@ -428,9 +428,9 @@ impl Driver {
         let (wall, monotonic) = match &self.state {
             State::Open(open) => {
                 let Alarm { wall, uptime } = open.core.next_alarm();
-                let uptime = earlier(uptime, self.waiters.next_alarm());
                 let wall = earlier(wall, open.retention.due_at);
-                (wall, uptime.map(|at| open.opened.1 + at.saturating_sub(open.opened.0)))
+                let monotonic = uptime.map(|at| open.opened.1 + at.saturating_sub(open.opened.0));
+                (wall, earlier(monotonic, self.waiters.next_alarm()))
             }
             State::Closed { reopens_at, .. } => (None, Some(*reopens_at)),
         };

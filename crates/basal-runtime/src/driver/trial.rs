@@ -2,7 +2,7 @@
 
 use std::task::{Context, Poll};
 
-use basal_core::calls::Reply;
+use basal_core::reply::Reply;
 use basal_core::{CallId, Core, Failure};
 use basal_store::Durability;
 

@@ -5,7 +5,8 @@ use basal_core::codemode::Permit;
 use basal_core::{CallId, Card, Disabler, Failure, Json, Subject, Verdict};
 use serde::{Deserialize, Serialize};
 
-use super::{Asker, invalid};
+use super::runs::ONLY_APPLIED;
+use super::{Asker, invalid, present};
 use crate::Page;
 use crate::desk::Desk;
 
@@ -115,6 +116,9 @@ pub(super) fn find(desk: &mut Desk, id: &str) -> Result<Card, Failure> {
 pub struct AnswerParams {
     pub card_id: String,
     pub option: String,
+    /// What the script gets for a call that was `applied`.
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub result: Option<Json>,
 }
 
 pub(super) async fn answer(asker: Asker, params: AnswerParams) -> Result<AnswerParams, Failure> {
@@ -125,6 +129,11 @@ pub(super) async fn answer(asker: Asker, params: AnswerParams) -> Result<AnswerP
             let CardView { kind, flow_id, options, call, approval, .. } = view(desk, card)?;
             if !options.contains(&params.option) {
                 return Err(invalid(format!("the options are {}", Json::of(&options))));
+            }
+            if params.result.is_some()
+                && (kind, &*params.option) != (CardKind::Reconcile, "applied")
+            {
+                return Err(invalid(ONLY_APPLIED));
             }
             let core = &mut *desk.core;
             let permit = Permit::NAMED.into_iter().find(|(name, _)| *name == params.option);
@@ -139,7 +148,7 @@ pub(super) async fn answer(asker: Asker, params: AnswerParams) -> Result<AnswerP
                 (_, _, Some(_), _) => drop(core.reject(&flow_id)?),
                 (CardKind::Ask, Some(call), _, option) => core.answer(now, call, option),
                 (_, Some(call), _, "applied") => {
-                    core.reconcile(now, call, Verdict::Applied(Json::null()))?
+                    core.reconcile(now, call, Verdict::Applied(params.result.clone()))?
                 }
                 (_, Some(call), _, "not_applied") => {
                     core.reconcile(now, call, Verdict::NotApplied)?

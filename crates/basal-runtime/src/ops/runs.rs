@@ -247,10 +247,12 @@ pub enum Settlement {
     Fail,
 }
 
+pub(super) const ONLY_APPLIED: &str = "only a call that was applied has a result";
+
 pub(super) async fn reconcile(asker: Asker, params: ReconcileParams) -> Result<RunView, Failure> {
     let verdict = match (params.outcome, params.result) {
-        (Settlement::Applied, result) => Verdict::Applied(result.unwrap_or_else(Json::null)),
-        (_, Some(_)) => return Err(invalid("only a call that was applied has a result")),
+        (Settlement::Applied, result) => Verdict::Applied(result),
+        (_, Some(_)) => return Err(invalid(ONLY_APPLIED)),
         (Settlement::NotApplied, None) => Verdict::NotApplied,
         (Settlement::Fail, None) => Verdict::Fail,
     };

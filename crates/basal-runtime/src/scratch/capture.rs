@@ -1,8 +1,9 @@
 //! The host of a dry run.
 
 use basal_core::Failure;
-use basal_core::calls::{Dispatch, Reply, Request};
+use basal_core::calls::{Dispatch, Request};
 use basal_core::manifest::Toolbox;
+use basal_core::reply::Reply;
 
 use crate::Handle;
 use crate::seams::{Catalog, Committed, Event, Host, Later, Ticket};

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use basal_core::calls::{Kv, Reply};
+use basal_core::calls::Kv;
+use basal_core::reply::Reply;
 use basal_core::schedule::parse_time;
 use basal_core::{CallId, Change, Core, Failure, Json, KvSpace, RunId, Verdict};
 use serde_json::{Value, json};

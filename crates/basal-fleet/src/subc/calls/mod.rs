@@ -5,13 +5,13 @@ mod ops;
 mod sinks;
 
 use crate::MODEL;
-use basal_core::calls::{Dispatch, Origin, Reply, Request};
-use basal_core::{Failure, Json};
+use basal_core::calls::{Dispatch, Origin, Request};
+use basal_core::reply::Reply;
 use basal_runtime::Handle;
 pub(crate) use ops::Context;
 
 use crate::subc::Fleet;
-use crate::subc::peers::{Miss, reply};
+use crate::subc::peers::reply;
 
 impl Fleet {
     /// Makes one try, or gives nothing if the call is for the built-in adapters.
@@ -27,11 +27,6 @@ impl Fleet {
             _ => return None,
         }))
     }
-}
-
-/// Refuses a call without sending it. That settles it only if no earlier try can have arrived.
-fn withhold(origin: &Origin, failure: Failure) -> Result<Json, Miss> {
-    Err(if origin.in_doubt { Miss::NeverSent(failure) } else { Miss::Refused(failure) })
 }
 
 /// Which approved bytes core is to check a call against.

@@ -11,7 +11,6 @@ use basal_runtime::Handle;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::withhold;
 use crate::subc::Fleet;
 use crate::subc::peers::{Miss, Way};
 
@@ -68,7 +67,7 @@ pub async fn ask(
 ) -> Result<Json, Miss> {
     if !call.opening.tools.is_empty() {
         let message = "the fleet's models are given no tools; `runAgent` needs one in `[[models]]`";
-        return withhold(origin, Failure::new("model_unavailable", message));
+        return Err(Miss::Withheld(Failure::new("model_unavailable", message)));
     }
     let wanted =
         call.opening.schema.as_ref().map(Wanted::new).transpose().map_err(Miss::Refused)?;

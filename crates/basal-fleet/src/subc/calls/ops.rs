@@ -6,13 +6,14 @@ use std::time::Duration;
 use basal_core::calls::{Class, Dispatch, OpCall, Origin};
 use basal_core::codemode::Program;
 use basal_core::manifest::{Tool, ToolInfo};
+use basal_core::reply::mcp::may_call;
 use basal_core::{Failure, Json};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use subc_client_rs::{CatalogEntry, ExecutionMode, ProviderRole, ScopeSelector};
 use subc_protocol::manifest::ManagementOperationKind;
 
-use super::{stamp, withhold};
+use super::stamp;
 use crate::subc::Fleet;
 use crate::subc::peers::{CORE, Miss, ToolCall, Way};
 use crate::subc::stamp::reserved;
@@ -119,12 +120,12 @@ pub async fn call(
     let listed = context.iter().flat_map(|it| &it.catalog).find(|it| it.tool == call.op);
     let (module, op) = listed.map_or((&call.module, &call.op), |it| (&it.module, &it.op));
     let Some(found) = fleet.find(module, op).await.map_err(Miss::NeverSent)? else {
-        return withhold(origin, gone(module, op));
+        return Err(Miss::Withheld(gone(module, op)));
     };
     // A class decides whether a call is sent again, so it must not be kinder than the op is now.
-    if found.info.tool.class > dispatch.class {
+    if !may_call(dispatch, Some(found.info.tool.class)) {
         let message = format!("{module}/{op} changes more than it did at approval; install again");
-        return withhold(origin, Failure::new("denied", message));
+        return Err(Miss::Withheld(Failure::new("denied", message)));
     }
     let way = Way { timeout: Duration::from_millis(dispatch.timeout_ms), ..Way::to(module) };
     let scope = match &context {

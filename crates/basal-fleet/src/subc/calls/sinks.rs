@@ -7,7 +7,7 @@ use basal_core::{Failure, Json};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{stamp, withhold};
+use super::stamp;
 use crate::subc::Fleet;
 use crate::subc::peers::{CORE, Miss, Way};
 
@@ -31,12 +31,15 @@ struct Params<'a> {
 
 pub async fn send(fleet: &Fleet, origin: &Origin, sink: &Local) -> Result<Json, Miss> {
     let Some((method, gate, fields)) = request(origin, sink) else {
-        return withhold(origin, Failure::new("denied", "the fleet has no such sink"));
+        return Err(Miss::Withheld(Failure::new("denied", "the fleet has no such sink")));
     };
     if let Some((capability, code)) = gate
         && !fleet.peers.core_provides(capability).await.map_err(Miss::NeverSent)?
     {
-        return withhold(origin, Failure::new(code, format!("core does not provide {capability}")));
+        return Err(Miss::Withheld(Failure::new(
+            code,
+            format!("core does not provide {capability}"),
+        )));
     }
     let item = if let Local::Digest(digest) = sink { Some(&digest.item) } else { None };
     fleet.peers.manage(Way::to(CORE), method, &Params { fields, item }).await

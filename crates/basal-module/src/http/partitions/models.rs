@@ -7,8 +7,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use basal_core::calls::{Class, Dispatch, Reply, Request};
+use basal_core::calls::{Class, Dispatch, Request};
 use basal_core::model::{ModelCall, Opening};
+use basal_core::reply::Reply;
 use basal_host::{Builtins, Models, Protected};
 use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -47,6 +48,7 @@ fn ask(model: &str, number: u64) -> Dispatch {
         class: Class::Query,
         key: String::new(),
         staged: false,
+        in_doubt: false,
         timeout_ms: 300,
         origin: None,
     }
@@ -74,7 +76,7 @@ fn a_try_arrives_at_most_once_and_one_that_never_left_does_not() {
     network.client("client", async move {
         let Model(model) =
             toml::from_str("api = 'openai'\nurl = 'http://server'\nmodel = 'm'\niq = 0")?;
-        let mut builtins = Builtins::with_network(Protected::default(), "unused".into(), Simulated);
+        let mut builtins = Builtins::with_network(Protected::default(), Simulated);
         builtins.models = Models::new([model.clone()]);
         let mut kinds = Vec::new();
         for number in 0..100 {
@@ -91,7 +93,7 @@ fn a_try_arrives_at_most_once_and_one_that_never_left_does_not() {
             kinds.push(match tokio::join!(biased; call, fault).0 {
                 Reply::Done(Ok(_)) => "done",
                 Reply::NeverSent(_) => "never left",
-                Reply::Unknown(_) => "unknown",
+                Reply::Unanswered(_) => "unknown",
                 other => panic!("request {number}: {other:?}"),
             });
             turmoil::release("client", "server");

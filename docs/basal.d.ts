@@ -58,7 +58,7 @@ declare const instance: {
 
 declare const facts: (agent: string, options?: { fields?: ('identity' | 'residence' | 'activity' | 'attention')[] }) => Promise<Record<string, any>>;
 
-declare const waitForEvent: (options: { module: string; name: string; match?: Record<string, string>; timeout?: number | string }) => Promise<{ module: string; name: string; version: number; event_key: string; headers: Record<string, string>; body: any } | null>;
+declare const waitForEvent: (options: { module: string; name: string; match?: Record<string, string | { equals: string } | { pattern: string }>; timeout?: number | string }) => Promise<{ module: string; name: string; version: number; event_key: string; headers: Record<string, string>; body: any } | null>;
 
 declare const ask: <Option extends string>(question: { title: string; options: Option[]; timeout?: number | string }) => Promise<Option | null>;
 

@@ -47,6 +47,7 @@ pub fn bench(criterion: &mut Criterion) {
                 at: 0,
                 cpu_ms: 10_000,
                 memory_bytes: 64 << 20,
+                unchecked_calls: 0,
             };
             bytes.clear();
             encode(&ToWorker::Start(start), &mut bytes);

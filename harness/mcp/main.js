@@ -3,6 +3,7 @@
 import { rmSync } from "node:fs";
 
 import { conformance } from "./conformance.js";
+import { modules } from "./modules.js";
 import { makePlace } from "./place.js";
 import { programs } from "./programs.js";
 
@@ -25,6 +26,7 @@ const counting = (kind) => async (name, check) => {
 const place = makePlace(process.argv[2]);
 try {
   await programs(place, counting("checks"));
+  await modules(place, counting("checks"));
   await conformance(place, counting("scenarios"));
 } finally {
   rmSync(place.folder, { recursive: true, force: true });

@@ -112,7 +112,9 @@ fn waits() -> impl Strategy<Value = Vec<Statement>> {
     (repo(), select(&[15, 20_000, 600_000][..])).prop_flat_map(|(repo, ms)| {
         let wait = |topic, repo| Statement::Wait(topic, repo, ms);
         let all = [wait(Topic::Push, None), wait(Topic::Done, None), wait(Topic::Done, repo)];
-        subsequence([&all[..], &all[..], &[Statement::Ask(ms), Statement::Ask(ms)]].concat(), 0..7)
+        let polls = [false, true].map(|keeps| Statement::Poll { keeps });
+        let asks = [Statement::Ask(ms), Statement::Ask(ms)];
+        subsequence([&all[..], &all[..], &polls, &polls, &asks].concat(), 0..9)
     })
 }
 

@@ -20,6 +20,12 @@ pub const KEY_HEADER: &str = "idempotency-key";
 /// A host that is down for good.
 pub const DEAD_ORIGIN: &str = "http://dead.test";
 
+/// The sleep of a [`Statement::Poll`] that makes a new wait each time. One that keeps its wait sleeps a
+/// millisecond longer, so that the oracle can tell them apart.
+pub const POLL_MS: u64 = 3_001;
+/// The key that a poll reads when it gives up.
+pub const GAVE_UP: &str = "gave-up";
+
 /// Where a flow's calls go.
 #[derive(Debug, Clone, Copy)]
 pub struct Places<'a> {
@@ -128,6 +134,11 @@ pub enum Statement {
     Sleep(u64),
     /// Waits for an event, with a pattern for its `repo` if there is one, for so many milliseconds.
     Wait(Topic, Option<String>, u64),
+    /// Races a wait for a `done` event against a sleep, up to four times. With `keeps` it races the
+    /// same promise each time, and otherwise a new wait.
+    Poll {
+        keeps: bool,
+    },
     /// Asks the operator, and waits for so many milliseconds.
     Ask(u64),
     /// Runs the body under a timer, and clears the timer after it.
@@ -208,6 +219,19 @@ const HELPERS: &[(&str, &str)] = &[
     ("digest", r#"(site) => sink.digest("AGENT", { title: name(site), body: story() })"#),
     ("hear", r#"async (site, options) => see(site, (await waitForEvent(options))?.event_key)"#),
     (
+        "poll",
+        r#"async (site, options, ms, keeps) => {
+  const listen = async () => await waitForEvent(options);
+  for (let round = 0, wait; round < 4; round++) {
+    wait = (keeps && wait) || listen();
+    const event = await Promise.race([wait, sleep(ms)]);
+    if (event) return see(site, event.event_key);
+    await sleep(500);
+  }
+  await kv.get("GAVE_UP");
+}"#,
+    ),
+    (
         "consult",
         r#"async (site, timeout) =>
   see(site, await ask({ title: name(site), options: ["yes", "no"], timeout }))"#,
@@ -261,6 +285,7 @@ impl Flow {
             options += r#", idempotencyKey: method == "PUT" ? name(site) : null"#;
         }
         format!("// {}\nconst seen = [];\n{text}", self.id)
+            .replace("GAVE_UP", GAVE_UP)
             .replace("OPTIONS", &options)
             .replace("RETRIES", if self.retries.is_some() { "2" } else { "0" })
             .replace("TRIGGER", &On::name_in_script(self.on.as_ref(), &self.id))
@@ -391,6 +416,11 @@ impl Writer {
                 let mut options = json!({ "module": MODULE, "name": name, "timeout": ms });
                 repo.iter().for_each(|repo| options["match"] = json!({ "repo": repo }));
                 self.line(&format!("await hear({site}, {options});"));
+            }
+            &Statement::Poll { keeps } => {
+                let options = json!({ "module": MODULE, "name": Topic::Done });
+                let ms = POLL_MS + u64::from(keeps);
+                self.line(&format!("await poll({site}, {options}, {ms}, {keeps});"));
             }
             Statement::Ask(ms) => self.line(&format!("await consult({site}, {ms});")),
             Statement::Timed(ms, body) => {

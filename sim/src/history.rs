@@ -312,6 +312,12 @@ impl Run {
         self.timeline.iter().find(is_it).map(|moment| moment.at)
     }
 
+    /// Its calls that are over, in the order in which they closed.
+    pub fn closed_calls(&self) -> impl Iterator<Item = &Call> {
+        let closed = self.timeline.iter().filter(|moment| moment.kind == "closed");
+        closed.filter_map(|moment| self.calls.get(moment.position? as usize))
+    }
+
     pub fn has_ended(&self) -> bool {
         matches!(self.state.as_str(), "succeeded" | "failed" | "cancelled")
     }
@@ -335,6 +341,9 @@ pub struct Call {
     #[serde(default)]
     pub result: Value,
     pub error: Option<Refusal>,
+    /// The script was over before it was.
+    #[serde(default)]
+    pub outlived: bool,
 }
 
 impl Call {

@@ -97,6 +97,18 @@ pub(crate) const MARKS: &[Mark] = &[
     }),
     ("changed_tool_not_called", |facts| call(facts, |it| says(it, "not of its approved class"))),
     ("staged_file_gone", |facts| call(facts, |it| says(it, "staged file is gone"))),
+    ("event_waits_for_a_later_race", |facts| {
+        run(facts, |it| {
+            let mut waits = it.calls.iter().filter(|it| it.op == "waitForEvent");
+            let is_poll = |call: &&Call| call.args["options"]["timeout"].is_null();
+            waits.any(|it| is_poll(&it) && it.state == "cancelled")
+                && waits.any(|it| is_poll(&it) && it.state == "ok")
+        })
+    }),
+    ("loser_of_a_race_dropped", |facts| {
+        let is_dropped = |call: &Call| call.outlived && call.target().is_some();
+        run(facts, |it| it.state == "succeeded" && it.calls.iter().any(is_dropped))
+    }),
     ("op_unknown", |facts| call(facts, |it| it.op == "tools/POST" && it.state == "unknown")),
     ("key_expired", |facts| call(facts, |it| says(it, "key may have expired"))),
     ("verdict_applied", |facts| verdict(facts, "applied")),

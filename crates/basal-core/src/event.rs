@@ -93,13 +93,17 @@ pub struct Filter {
     pub versions: Vec<u32>,
     /// Each header's pattern, in which `*` stands for any text.
     pub patterns: BTreeMap<String, String>,
+    /// The headers in whose pattern `*` is only a star.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub literal: BTreeSet<String>,
 }
 
 impl Filter {
     pub fn matches(&self, event: &Event) -> bool {
         let has = |(name, pattern): (&String, &String)| {
             let value = event.headers.get(name).filter(|value| !value.is_empty());
-            value.is_some_and(|value| fits(&folded(name, pattern), &folded(name, value)))
+            let is_same = if self.literal.contains(name) { str::eq } else { fits };
+            value.is_some_and(|value| is_same(&folded(name, pattern), &folded(name, value)))
         };
         (&self.module, &self.name) == (&event.module, &event.name)
             && (self.versions.is_empty() || self.versions.contains(&event.version))
@@ -109,7 +113,10 @@ impl Filter {
     /// Its exact headers, as one of them: what a store finds it by among many. The longest is taken
     /// as the likeliest to differ from other filters'.
     pub fn anchor(&self) -> String {
-        let exact = self.patterns.iter().filter(|(_, pattern)| !pattern.contains('*'));
+        let exact = self
+            .patterns
+            .iter()
+            .filter(|(name, it)| self.literal.contains(*name) || !it.contains('*'));
         let longest = exact.max_by_key(|(_, pattern)| pattern.len());
         longest.map_or_else(String::new, |(name, value)| anchor(name, value))
     }
@@ -120,7 +127,9 @@ impl Filter {
         text.extend(self.versions.iter().map(|version| format!(" v{version}")));
         for (index, (name, pattern)) in self.patterns.iter().enumerate() {
             let joint = if index == 0 { "where" } else { "and" };
-            text += &format!(" {joint} {} is \"{}\"", excerpt(name), crate::text::escape(pattern));
+            let is = if self.literal.contains(name) { "is exactly" } else { "is" };
+            text +=
+                &format!(" {joint} {} {is} \"{}\"", excerpt(name), crate::text::escape(pattern));
         }
         text
     }

@@ -29,7 +29,8 @@ pub enum Record {
         trigger: Json,
         seed: [u8; 16],
     },
-    Activated,
+    /// As `Activated`, by a build that did not check that arguments cross as JSON without loss.
+    ActivatedInFormat1,
     /// The next call, whose position is the number of intents before it.
     Intent {
         call: Call,
@@ -89,6 +90,7 @@ pub enum Record {
         position: Position,
         key: Key,
     },
+    Activated,
 }
 
 /// What the script asked for, exactly.
@@ -133,12 +135,21 @@ pub enum Phase {
     },
     /// It has not left, and its program is parked until the operator says whether it may.
     Permit,
+    /// A wait for which the store may hold an event. It is searched once the script is idle.
+    Unsearched {
+        due: Option<i64>,
+    },
+    /// A wait that has lost a race. It takes no event, and does not time out.
+    Suspended {
+        due: Option<i64>,
+    },
 }
 
 impl Phase {
     /// Whether a call in this phase needs nothing from this process until something arrives.
     pub(crate) fn waits(&self) -> bool {
-        matches!(self, Phase::Timer { .. } | Phase::Event { .. } | Phase::Question { .. })
+        use Phase::{Event, Question, Suspended, Timer};
+        matches!(self, Timer { .. } | Event { .. } | Question { .. } | Suspended { .. })
     }
 
     /// When the call settles as `null`.
@@ -235,6 +246,7 @@ pub(crate) struct Journal {
     pub open: BTreeMap<Position, OpenCall>,
     pub timers: BTreeSet<(i64, Position)>,
     pub waiting: BTreeSet<Position>,
+    pub unsearched: BTreeSet<Position>,
     pub unknown: BTreeSet<Position>,
     /// The numbers of the events that it has had.
     pub taken: BTreeSet<u64>,
@@ -251,7 +263,7 @@ impl Journal {
         self.last_at = entry.at;
         match &entry.record {
             Record::Admitted { trigger, .. } => self.admitted = Some((entry.at, trigger.clone())),
-            Record::Activated => {}
+            Record::Activated | Record::ActivatedInFormat1 => {}
             Record::Intent { call, class, phase } => {
                 if *class == Class::Query {
                     self.talks.issued(self.calls, call);
@@ -333,6 +345,7 @@ impl Journal {
         self.waiting.extend(open.phase.waits().then_some(position));
         match open.phase {
             Phase::Unknown { .. } => drop(self.unknown.insert(position)),
+            Phase::Unsearched { .. } => drop(self.unsearched.insert(position)),
             Phase::Permit => self.parked = Some(position),
             Phase::Sent => open.sent_at = Some(self.last_at),
             _ => {}
@@ -346,6 +359,7 @@ impl Journal {
             self.timers.remove(&(due, position));
         }
         self.waiting.remove(&position);
+        self.unsearched.remove(&position);
         self.unknown.remove(&position);
         self.parked.take_if(|parked| *parked == position);
         Ok(open)

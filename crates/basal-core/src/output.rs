@@ -86,7 +86,6 @@ pub struct Search {
     pub position: Position,
     pub filter: Filter,
     pub after: u64,
-    pub(crate) due: Option<i64>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -110,6 +109,8 @@ pub struct Activation {
     /// How many of its turns, the start and then one a delivery, the script is known to have
     /// finished before.
     pub replayed_turns: usize,
+    /// How many of its calls were journaled in store format 1.
+    pub unchecked_calls: Position,
 }
 
 #[derive(Debug, Clone, PartialEq)]

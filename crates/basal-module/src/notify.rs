@@ -175,7 +175,7 @@ async fn post(
         url: url.clone(),
         method: "POST",
         headers: vec![("content-type".to_owned(), content_type.to_owned())],
-        body: Some(body),
+        body: Some(body.into()),
         idempotency_header: None,
         grants: [grant].into(),
         secret,

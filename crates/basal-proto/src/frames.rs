@@ -64,6 +64,9 @@ pub struct Start<'a> {
     pub at: i64,
     pub cpu_ms: u64,
     pub memory_bytes: u64,
+    /// How many of its calls were journaled in store format 1, which wrote arguments without checking
+    /// them. A replay must write those in the same way.
+    pub unchecked_calls: u32,
 }
 
 /// Becomes a `HostError` in the script.
@@ -112,6 +115,12 @@ pub enum FromWorker<'a> {
         activation: ActivationId,
         #[serde(borrow)]
         end: End<'a>,
+    },
+    /// The wait for an event at `position` has lost a race, or is wanted again.
+    Suspend {
+        activation: ActivationId,
+        position: u32,
+        is_suspended: bool,
     },
 }
 

@@ -12,7 +12,7 @@ pub use codec::{Decoder, FrameError, encode};
 pub use frames::*;
 
 /// Changes whenever a frame does.
-pub const PROTOCOL: u32 = 1;
+pub const PROTOCOL: u32 = 2;
 
 /// The most bytes of JSON in one value.
 pub const MAX_VALUE_BYTES: usize = 8 << 20;

@@ -75,6 +75,9 @@ pub struct CallView {
     /// The script was over before it was.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub outlived: bool,
+    /// It is a wait that has lost a race, and takes no event unless it is awaited again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub suspended: bool,
     /// Also, for an unknown call, why it is unknown.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<ErrorView>,
@@ -94,6 +97,7 @@ impl CallView {
             result,
             model,
             outlived: false,
+            suspended: false,
             error,
         }
     }
@@ -107,7 +111,8 @@ impl CallView {
             let is_unknown = matches!(open.phase, Phase::Unknown { .. });
             let state = if is_unknown { CallState::Unknown } else { CallState::Pending };
             let pending = CallView::pending(*position, open.call.clone(), open.class);
-            CallView { state, attempt: open.attempt, ..pending }
+            let suspended = matches!(open.phase, Phase::Suspended { .. });
+            CallView { state, attempt: open.attempt, suspended, ..pending }
         };
         Ok(calls.iter().map(view).collect())
     }
@@ -245,7 +250,7 @@ impl Story {
             }
             Record::Settled { position, used } => return self.books.settle(position, used),
             Record::Deferred { position, until } => What::Deferred { position, until },
-            Record::Activated => What::Activated,
+            Record::Activated | Record::ActivatedInFormat1 => What::Activated,
             Record::Intent { call, class, phase } => {
                 let position = self.calls.len() as Position;
                 self.last_asked = (phase == Phase::Permit).then_some(position);
@@ -280,10 +285,12 @@ impl Story {
                 self.logs.push(text);
                 What::Logged { level: kind, line: self.logs.len() - 1 }
             }
-            Record::Moved { .. }
-            | Record::Took { .. }
-            | Record::Permitted { .. }
-            | Record::KeySet { .. } => return,
+            Record::Moved { position, phase } => {
+                let call = self.calls.get_mut(position as usize);
+                return call
+                    .map_or((), |it| it.suspended = matches!(phase, Phase::Suspended { .. }));
+            }
+            Record::Took { .. } | Record::Permitted { .. } | Record::KeySet { .. } => return,
         };
         self.timeline.push(Moment { at, what });
     }

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use basal_proto::{Function as ApiFunction, Rejection, Start};
+use basal_proto::{Function as ApiFunction, NoteKind, Rejection, Start};
 use rquickjs::context::intrinsic::{Date, Json, MapSet, Promise, Proxy, RegExp, TypedArrays};
 use rquickjs::function::{Rest, This};
 use rquickjs::{Context, Ctx, Function, Result, Value};
@@ -15,7 +15,7 @@ use crate::globals::Purpose;
 use crate::globals::tools::Names;
 use crate::json::{self, Refusal};
 use crate::link::Link;
-use crate::{ffi, globals, hint, native, unhandled};
+use crate::{ffi, globals, hint, lossless, native, races, unhandled};
 
 /// Left out: the compiler, `WeakRef` and `FinalizationRegistry`, and `performance`.
 type Intrinsics = (Date, RegExp, Json, Proxy, MapSet, TypedArrays, Promise);
@@ -154,29 +154,48 @@ fn advance(ctx: &Ctx, began: Result<()>) -> Stop {
     }
     let script = bridge.script.get().expect("a script that failed to start is not advanced");
     match script.result::<Value>() {
-        Some(Ok(value)) => {
-            let progress = returned(&value)?;
-            unhandled::first(ctx).map_or(Ok(progress), |thrown| Err(thrown.into()))
+        Some(Ok(value)) if bridge.result.get().is_none() => {
+            let json = result_of(&value)?;
+            bridge.result.get_or_init(|| json);
         }
-        Some(Err(error)) => Err(failure::caught(ctx, error).into()),
-        None if bridge.has_open_calls() => Ok(Progress::Idle),
-        None => {
+        Some(Err(error)) => return Err(failure::caught(ctx, error).into()),
+        _ => {}
+    }
+    match bridge.result.get() {
+        // As in Node, work that the script started and did not await is finished first.
+        Some(json) if !bridge.has_work_left() => finish(ctx, json),
+        None if bridge.open_calls() == 0 => {
             let message = "the script awaits a promise, but no call or timer is open, \
                            so nothing can wake it";
             Err(Failure::new("stuck", message))
         }
+        _ => {
+            races::review_waits(ctx).map_err(|error| failure::caught(ctx, error))?;
+            Ok(Progress::Idle)
+        }
     }
 }
 
-fn returned(value: &Value) -> Stop {
-    let is_program = Bridge::of(value.ctx()).toolbox.get().is_some();
-    let encode = if is_program { json::encode_awaited } else { json::encode };
-    let refusal = match encode(value) {
-        Ok(Some(json)) => return Ok(Progress::Returned(json)),
+fn finish(ctx: &Ctx, result: &str) -> Stop {
+    if let Some(thrown) = unhandled::first(ctx) {
+        return Err(thrown.into());
+    }
+    let bridge = Bridge::of(ctx);
+    if let Some(site) = bridge.awaited_call() {
+        let warning = "the script returned while a function that it did not await was sleeping or \
+                       waiting, so the rest of that function never ran";
+        bridge.note(NoteKind::Warn, site.placed(warning));
+    }
+    Ok(Progress::Returned(result.to_owned()))
+}
+
+fn result_of(value: &Value) -> std::result::Result<String, Failure> {
+    let refusal = match lossless::encode_result(value) {
+        Ok(Some(json)) => return Ok(json),
         Ok(None) if value.is_function() || value.is_symbol() => {
             Refusal::Invalid("a function or symbol cannot be written as JSON".into())
         }
-        Ok(None) => return Ok(Progress::Returned("null".into())),
+        Ok(None) => return Ok("null".into()),
         Err(refusal) => refusal,
     };
     Err(Failure::new(refusal.code("invalid_result"), refusal.message("the script's result")))

@@ -10,10 +10,12 @@ use rquickjs::runtime::UserDataGuard;
 use rquickjs::{Ctx, Function, Object, Promise, Result, Value};
 
 use crate::failure::{CallSite, Failure};
+use crate::globals::host::{ASK, SET_TIMEOUT, SLEEP, WAIT_FOR_EVENT};
 use crate::globals::require::Libraries;
 use crate::globals::tools::Names;
 use crate::link::Link;
 use crate::native;
+use crate::races::{self, Demand, Waits};
 use crate::source::Shifts;
 use crate::unhandled::Unhandled;
 
@@ -31,6 +33,8 @@ pub struct Bridge<'js> {
     kept: RefCell<Vec<Value<'js>>>,
     /// The promise of the script's function.
     pub script: OnceCell<Promise<'js>>,
+    /// What it returned, as JSON. Work that it did not await may go on after that.
+    pub result: OnceCell<String>,
     pub shifts: OnceCell<Shifts>,
     /// Set if the script is a program.
     pub toolbox: OnceCell<Rc<Names>>,
@@ -46,6 +50,8 @@ pub struct Bridge<'js> {
     pub now: Cell<i64>,
     random: RefCell<Option<BufReader<blake3::OutputReader>>>,
     calls: RefCell<Calls<'js>>,
+    pub waits: RefCell<Waits<'js>>,
+    unchecked_calls: Cell<u32>,
     notes: Cell<Notes>,
 }
 
@@ -69,8 +75,17 @@ pub struct OpenCall<'js> {
     pub waiter: Waiter<'js>,
 }
 
+impl<'js> OpenCall<'js> {
+    fn promise(&self) -> Option<&Value<'js>> {
+        match &self.waiter {
+            Waiter::Promise { promise, .. } => Some(promise),
+            Waiter::Timer { .. } => None,
+        }
+    }
+}
+
 pub enum Waiter<'js> {
-    Promise { resolve: Function<'js>, reject: Function<'js> },
+    Promise { promise: Value<'js>, resolve: Function<'js>, reject: Function<'js> },
     Timer { callback: Function<'js>, args: Vec<Value<'js>> },
 }
 
@@ -78,6 +93,8 @@ pub enum Waiter<'js> {
 struct Calls<'js> {
     issued: u32,
     open: BTreeMap<u32, OpenCall<'js>>,
+    /// Those of them that are no timer, wait or question.
+    work: BTreeSet<u32>,
     /// Timers that were cleared, and whose delivery may already have been on its way.
     cleared: BTreeSet<u32>,
 }
@@ -106,6 +123,7 @@ impl<'js> Bridge<'js> {
             originals,
             kept: RefCell::default(),
             script: OnceCell::new(),
+            result: OnceCell::new(),
             shifts: OnceCell::new(),
             toolbox: OnceCell::new(),
             libraries: OnceCell::new(),
@@ -116,6 +134,8 @@ impl<'js> Bridge<'js> {
             now: Cell::default(),
             random: RefCell::default(),
             calls: RefCell::default(),
+            waits: RefCell::default(),
+            unchecked_calls: Cell::default(),
             notes: Cell::default(),
         })?;
         Ok(())
@@ -128,6 +148,7 @@ impl<'js> Bridge<'js> {
     pub fn begin(&self, start: &Start) {
         self.activation.set(start.activation);
         self.now.set(start.at);
+        self.unchecked_calls.set(start.unchecked_calls);
         let stream =
             blake3::Hasher::new_derive_key(RANDOM_CONTEXT).update(&start.seed).finalize_xof();
         self.random.replace(Some(BufReader::with_capacity(blake3::BLOCK_LEN, stream)));
@@ -156,7 +177,22 @@ impl<'js> Bridge<'js> {
         let position = calls.issued;
         calls.issued += 1;
         calls.open.insert(position, call);
+        match op {
+            WAIT_FOR_EVENT => self.waits.borrow_mut().opened(position),
+            SLEEP | SET_TIMEOUT | ASK => {}
+            _ => drop(calls.work.insert(position)),
+        }
         position
+    }
+
+    /// Whether the arguments of the next call are to be checked; see [`Start::unchecked_calls`].
+    pub fn checks_arguments(&self) -> bool {
+        self.calls.borrow().issued >= self.unchecked_calls.get()
+    }
+
+    pub fn suspend(&self, position: u32, is_suspended: bool) {
+        let activation = self.activation.get();
+        self.link.send(&FromWorker::Suspend { activation, position, is_suspended });
     }
 
     /// Does nothing unless a timer is open at `position`.
@@ -173,6 +209,8 @@ impl<'js> Bridge<'js> {
     pub fn take_call(&self, position: u32) -> std::result::Result<Option<OpenCall<'js>>, Failure> {
         let mut calls = self.calls.borrow_mut();
         let call = calls.open.remove(&position);
+        calls.work.remove(&position);
+        self.waits.borrow_mut().closed(position);
         if call.is_some() || calls.cleared.remove(&position) {
             return Ok(call);
         }
@@ -181,8 +219,27 @@ impl<'js> Bridge<'js> {
         Err(Failure::new("replay_mismatch", message))
     }
 
-    pub fn has_open_calls(&self) -> bool {
-        !self.calls.borrow().open.is_empty()
+    pub fn open_calls(&self) -> usize {
+        self.calls.borrow().open.len()
+    }
+
+    pub fn promise_of(&self, position: u32) -> Option<Value<'js>> {
+        self.calls.borrow().open.get(&position)?.promise().cloned()
+    }
+
+    /// Whether a call is open that the run must wait for, though the script has returned.
+    pub fn has_work_left(&self) -> bool {
+        let calls = self.calls.borrow();
+        let mut promises = calls.work.iter().rev().filter_map(|at| calls.open[at].promise());
+        promises.any(|promise| races::demand(promise) != Demand::Lost)
+    }
+
+    /// The first open call that some code of the script's is waiting for.
+    pub fn awaited_call(&self) -> Option<CallSite<'js>> {
+        let is_awaited = |call: &&OpenCall<'js>| {
+            call.promise().is_some_and(|promise| races::demand(promise) == Demand::Wanted)
+        };
+        self.calls.borrow().open.values().find(is_awaited).map(|call| call.site.clone())
     }
 
     pub fn note(&self, mut kind: NoteKind, mut text: String) {

@@ -139,6 +139,7 @@ pub fn caught(ctx: &Ctx, error: rquickjs::Error) -> Thrown {
 }
 
 /// An error that remembers where the script is now, in case the call being made is rejected.
+#[derive(Clone)]
 pub struct CallSite<'js>(Object<'js>);
 
 impl<'js> CallSite<'js> {
@@ -151,6 +152,11 @@ impl<'js> CallSite<'js> {
         let site = Self::here(ctx)?;
         native::define_hidden(&site.0, "stack", stack)?;
         Ok(site)
+    }
+
+    /// `text`, and then this place in the script.
+    pub fn placed(&self, text: &str) -> String {
+        Thrown::read(&self.0).placed(text)
     }
 
     pub fn stack(&self) -> Result<String> {

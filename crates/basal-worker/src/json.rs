@@ -1,8 +1,6 @@
 //! Values as they cross to and from the parent.
 
 use std::borrow::Cow;
-use std::cell::Cell;
-use std::rc::Rc;
 
 use basal_proto::{MAX_VALUE_BYTES, MAX_VALUE_DEPTH};
 use rquickjs::function::This;
@@ -42,7 +40,8 @@ pub fn encode(value: &Value) -> std::result::Result<Option<String>, Refusal> {
     checked(value.ctx(), value.ctx().json_stringify(value))
 }
 
-fn checked(
+/// Holds what `JSON.stringify` wrote to the limits of a value.
+pub fn checked(
     ctx: &Ctx,
     written: Result<Option<rquickjs::String>>,
 ) -> std::result::Result<Option<String>, Refusal> {
@@ -62,45 +61,7 @@ fn checked(
     }
 }
 
-/// As [`encode`], for a model to read: JSON would write a promise, an error, a map or a set as `{}`.
-pub fn encode_awaited(value: &Value) -> std::result::Result<Option<String>, Refusal> {
-    if !value.is_object() {
-        return encode(value);
-    }
-    let (ctx, found) = (value.ctx(), Rc::new(Cell::new(false)));
-    let seen = found.clone();
-    let replacer = native::function(ctx, move |call| {
-        seen.set(seen.get() || call.arg(1).is_promise());
-        plain(call.arg(1))
-    });
-    let json = checked(ctx, replacer.and_then(|it| ctx.json_stringify_replacer(value, it)))?;
-    if found.get() {
-        let cause = "holds a promise that was not awaited; \
-                     hint: use `await`, or `await Promise.all(…)` for a list";
-        return Err(Refusal::Invalid(cause.into()));
-    }
-    Ok(json)
-}
-
-fn plain(value: Value) -> Result<Value> {
-    let (Some(object), ctx) = (value.as_object(), value.ctx()) else { return Ok(value) };
-    if value.is_error() {
-        let fields = Object::new(ctx.clone())?;
-        for name in ["name", "message", "data"] {
-            fields.set(name, object.get::<_, Value>(name)?)?;
-        }
-        return Ok(fields.into_value());
-    }
-    for class in ["Map", "Set"] {
-        if object.get_prototype() == Some(native::prototype_of(ctx, class)?) {
-            let from: Function = ctx.globals().get::<_, Object>("Array")?.get("from")?;
-            return from.call((&value,));
-        }
-    }
-    Ok(value)
-}
-
-fn refusal(thrown: &Thrown) -> Refusal {
+pub fn refusal(thrown: &Thrown) -> Refusal {
     if thrown.is_stack_overflow() {
         Refusal::TooDeep
     } else if thrown.summary == "TypeError: circular reference" {

@@ -4,6 +4,7 @@
 //! [`serve`] confines the real process and joins an engine to its standard input and output.
 
 mod activation;
+mod arguments;
 mod bridge;
 mod budget;
 mod compile;
@@ -15,8 +16,10 @@ mod globals;
 mod hint;
 mod json;
 mod link;
+mod lossless;
 mod native;
 mod portable;
+mod races;
 mod serve;
 mod source;
 mod unhandled;

@@ -1,4 +1,4 @@
-//! The official TypeScript client, the reference servers and the conformance suite, around the
+//! The official TypeScript client and servers, the reference servers and the conformance suite, around the
 //! programs that the tests use.
 
 use crate::contract::Envelope;

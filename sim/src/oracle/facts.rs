@@ -231,6 +231,15 @@ impl<'a> Facts<'a> {
         self.manifests.get(&(package_of(flow).to_owned(), version))
     }
 
+    /// Whether the run's script has branches that race, so that calls in them may be dropped.
+    pub fn has_races(&self, run: &Run) -> bool {
+        let starts = format!("// {}\n", package_of(&run.flow_id));
+        let scripts = self.asks_of("flow.install").filter_map(|ask| ask.params["script"].as_str());
+        let mut own =
+            scripts.filter(|it| it.starts_with(&starts)).chain(run.trigger["code"].as_str());
+        own.any(|script| script.contains("Promise.race([\n") || script.contains("Promise.any([\n"))
+    }
+
     /// The concurrency of each version of a flow.
     pub fn concurrencies(&self, flow: &str) -> impl Iterator<Item = u64> {
         let versions = self.manifests.iter().filter(move |((id, _), _)| id == package_of(flow));

@@ -3,16 +3,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Checked;
 use super::facts::{Facts, number};
 use super::standing::{Emitted, emitted};
+use crate::flow::{GAVE_UP, POLL_MS};
 use crate::history::{Call, Run};
 
-pub const PROMISE: &str = "A wait gets the oldest match since its run was admitted, each once and \
-                           never its own trigger. A question gets the operator's answer.";
+pub const PROMISE: &str = "A wait gets the oldest match since its run was admitted, each once, \
+    never its own trigger, and none after losing a race. A question gets the operator's answer.";
 
 pub fn check(facts: &Facts) -> Checked {
     let Some((at, remains)) = facts.remains else { return Ok(()) };
     let events = emitted(facts);
     for run in &remains.runs {
         waits(facts, at, run, &events)?;
+        polls(facts, at, run, &events)?;
         let questions = run.calls.iter().filter(|call| call.op == "ask");
         questions.into_iter().try_for_each(|call| question(facts, at, run, call))?;
     }
@@ -29,7 +31,7 @@ fn is_in_time(facts: &Facts, at: usize, run: &Run, call: &Call, timeout: Option<
 fn waits(facts: &Facts, at: usize, run: &Run, events: &BTreeMap<&str, Emitted>) -> Checked {
     let (id, own) = (&run.run_id, run.trigger["event"]["event_key"].as_str());
     let mut taken = BTreeSet::new();
-    for call in run.calls.iter().filter(|call| call.op == "waitForEvent" && call.state == "ok") {
+    for call in run.closed_calls().filter(|call| call.op == "waitForEvent" && call.state == "ok") {
         let filter = &call.args["options"];
         let mut offered = events.iter().filter(|(key, event)| {
             let is_new = facts.is_clock_in_order() && facts.wall(event.asked) > run.admitted_at;
@@ -55,6 +57,42 @@ fn waits(facts: &Facts, at: usize, run: &Run, events: &BTreeMap<&str, Emitted>) 
         require!(!is_old || !facts.is_clock_in_order(), at, "{id} got {key}, from before its time");
     }
     Ok(())
+}
+
+fn polls(facts: &Facts, at: usize, run: &Run, events: &BTreeMap<&str, Emitted>) -> Checked {
+    let (id, mut have_lost) = (&run.run_id, BTreeSet::new());
+    for call in run.closed_calls().filter(|call| call.state == "ok") {
+        // A poll makes its wait, and then its sleep.
+        if call.args["duration"] == POLL_MS {
+            have_lost.insert(call.position - 1);
+        }
+        let key = &call.result["event_key"];
+        require!(
+            !have_lost.contains(&call.position),
+            at,
+            "a wait of {id} lost its race, and took {key}"
+        );
+    }
+    let gave_up = run.calls.iter().find(|call| call.args["key"] == GAVE_UP);
+    let Some(gave_up) = gave_up.filter(|_| facts.is_clock_in_order() && !facts.has_races(run))
+    else {
+        return Ok(());
+    };
+    // The poll that gave up began no sooner than the first, and its last race three sleeps later.
+    let first_sleep = run.calls[..gave_up.position as usize].iter().find(|call| {
+        call.args["duration"].as_u64().is_some_and(|ms| (POLL_MS..=POLL_MS + 1).contains(&ms))
+    });
+    let began = first_sleep.and_then(|call| run.issued_at(call));
+    let missed = events.iter().find(|(key, event)| {
+        let in_time = |told| Some(facts.wall(told)) < began.map(|it| it + 3 * POLL_MS as i64);
+        event.params["name"] == "done"
+            && facts.wall(event.asked) > run.admitted_at
+            && event.told.is_some_and(in_time)
+            && run.calls.iter().all(|call| call.result["event_key"] != **key)
+    });
+    missed.map_or(Ok(()), |(key, _)| {
+        Err((at, format!("a poll of {id} gave up, though {key} had come")))
+    })
 }
 
 fn question(facts: &Facts, at: usize, run: &Run, call: &Call) -> Checked {

@@ -115,7 +115,12 @@ pub fn request_of(dispatch: &Dispatch) -> Request {
     let (method, target, key, body) = match &dispatch.request {
         calls::Request::Fetch(fetch) => {
             let key = key.filter(|_| fetch.idempotency_header.is_some());
-            (fetch.method, fetch.url.as_str(), key, fetch.body.as_deref())
+            (
+                fetch.method,
+                fetch.url.as_str(),
+                key,
+                fetch.body.as_deref().and_then(|it| str::from_utf8(it).ok()),
+            )
         }
         calls::Request::Fs(fs) => match &fs.op {
             FsOp::Write { text } => {

@@ -47,6 +47,7 @@ mod daemon;
 mod fleet;
 mod instances;
 mod programs;
+mod receivers;
 
 impl History {
     fn of(plan: &str) -> History {

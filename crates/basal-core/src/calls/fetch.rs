@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use serde::Deserialize;
 use url::Url;
 
@@ -25,7 +27,7 @@ pub struct Fetch {
     pub method: &'static str,
     /// Names in lower case, in the script's order.
     pub headers: Vec<(String, String)>,
-    pub body: Option<String>,
+    pub body: Option<Vec<u8>>,
     /// For a keyed write, the header that carries the call's key.
     pub idempotency_header: Option<String>,
     /// Every grant of the flow, for [`net_grant`].
@@ -46,7 +48,16 @@ impl Fetch {
 
 pub(super) fn fetch(grants: &Grants, args: &Object) -> Result<Action, Failure> {
     let url = url(args.required("url")?)?;
-    let known = ["method", "headers", "body", "timeout", "retry", "secret", "idempotencyKey"];
+    let known = [
+        "method",
+        "headers",
+        "body",
+        "bodyEncoding",
+        "timeout",
+        "retry",
+        "secret",
+        "idempotencyKey",
+    ];
     let options = args.section("options", &known, &[])?;
     let method = options.optional("method", method)?.unwrap_or("GET");
     let grant = net_grant(&grants.manifest.net, &url, method)?;
@@ -58,7 +69,9 @@ pub(super) fn fetch(grants: &Grants, args: &Object) -> Result<Action, Failure> {
     };
     let headers = options.optional("headers", |node| headers(node, idempotency_header.as_ref()))?;
     let mut headers = headers.unwrap_or_default();
-    let body = options.optional("body", |node| body(node, method, &mut headers))?;
+    let encodings = [("form", Encoding::Form), ("base64", Encoding::Base64)];
+    let encoding = options.optional("bodyEncoding", |node| node.choice(&encodings))?;
+    let body = options.optional("body", |node| body(node, encoding, method, &mut headers))?;
     let secret = options.optional("secret", Node::string)?;
     let key = options.optional("idempotencyKey", |node| key(node, class))?;
     let (grants, secrets) = (grants.manifest.net.clone(), grants.manifest.secrets.clone());
@@ -176,18 +189,35 @@ fn headers(node: Node, key_header: Option<&String>) -> Result<Vec<(String, Strin
     Ok(headers)
 }
 
-fn body(node: Node, method: &str, headers: &mut Vec<(String, String)>) -> Result<String, Problem> {
+/// How a worker writes a body that is a `URLSearchParams`, or bytes.
+#[derive(Clone, Copy)]
+enum Encoding {
+    Form,
+    Base64,
+}
+
+fn body(
+    node: Node,
+    encoding: Option<Encoding>,
+    method: &str,
+    headers: &mut Vec<(String, String)>,
+) -> Result<Vec<u8>, Problem> {
     if is_read(method) {
         return Err(node.problem(format!("{method} takes no body; set `method`, such as \"POST\"")));
     }
-    let (body, content_type) = match node.is_string() {
-        true => (node.string()?, "text/plain;charset=UTF-8"),
-        false => (node.text.to_owned(), "application/json"),
+    let (body, content_type) = match encoding {
+        // As on the web, bytes get no type of their own.
+        Some(Encoding::Base64) => {
+            return STANDARD.decode(node.string()?).map_err(|_| node.expected("base64"));
+        }
+        Some(Encoding::Form) => (node.string()?, "application/x-www-form-urlencoded;charset=UTF-8"),
+        None if node.is_string() => (node.string()?, "text/plain;charset=UTF-8"),
+        None => (node.text.to_owned(), "application/json"),
     };
     if !headers.iter().any(|(name, _)| name == "content-type") {
         headers.push(("content-type".to_owned(), content_type.to_owned()));
     }
-    Ok(body)
+    Ok(body.into_bytes())
 }
 
 fn key(node: Node, class: Class) -> Result<String, Problem> {

@@ -252,8 +252,8 @@ pub const TABLE: &[HostCall] = &[
         params: &["options"],
         classes: &[Class::Local],
         grant: Some("waits"),
-        signature: "(options: { module: string; name: string; match?: Record<string, string>; \
-                    timeout?: number | string }) => Promise<{ module: string; name: string; \
+        signature: "(options: { module: string; name: string; match?: Record<string, string | \
+                    { equals: string } | { pattern: string }>; timeout?: number | string }) => Promise<{ module: string; name: string; \
                     version: number; event_key: string; headers: Record<string, string>; body: \
                     any } | null>",
         check: waits::wait_for_event,

@@ -457,7 +457,7 @@ fn a_body_that_is_not_a_string_is_sent_as_json() {
         let options = json!({"method": "POST", "body": body, "headers": headers});
         let args = json!({"url": "https://a.example", "options": options});
         let Request::Fetch(fetch) = remote("net.fetch", args).request else { panic!() };
-        assert_eq!(fetch.body.as_deref(), Some(sent));
+        assert_eq!(fetch.body.as_deref(), Some(sent.as_bytes()));
         assert_eq!(fetch.headers.last(), Some(&("content-type".into(), content_type.into())));
     }
 }

@@ -1,6 +1,6 @@
 //! What starts a flow, and the events that it may wait for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::decode::{duration_up_to, literal};
 use super::is_agent_name;
@@ -112,9 +112,11 @@ pub(crate) fn filter(
             .filter(|name| is_agent_name(name))
             .ok_or_else(|| node.problem(NAME_RULE))
     };
-    let mut patterns = BTreeMap::new();
+    let (mut patterns, mut literal) = (BTreeMap::new(), BTreeSet::new());
     for entry in fields.optional("match", Node::entries)?.unwrap_or_default() {
-        let text = pattern(entry.value)?;
+        let (node, is_literal) = match_value(entry.value)?;
+        let text = pattern(node)?;
+        literal.extend(is_literal.then(|| entry.name.clone()));
         if entry.name.len().max(text.len()) > MAX_HEADER_BYTES || patterns.len() == MAX_PATTERNS {
             let rule =
                 format!("a match has up to {MAX_PATTERNS} patterns of {MAX_HEADER_BYTES} bytes");
@@ -126,5 +128,18 @@ pub(crate) fn filter(
     }
     let versions =
         fields.optional("version", |node| node.integer(1..=u32::MAX))?.into_iter().collect();
-    Ok(Filter { module: name("module")?, name: name("name")?, versions, patterns })
+    Ok(Filter { module: name("module")?, name: name("name")?, versions, patterns, literal })
+}
+
+/// Reads a pattern, `{pattern}` or `{equals}`. Gives the text, and whether it is literal.
+fn match_value(node: Node) -> Result<(Node, bool), Problem> {
+    if !node.text.starts_with('{') {
+        return Ok((node, false));
+    }
+    let fields = node.object(&["equals", "pattern"], &[])?;
+    match (fields.get("equals"), fields.get("pattern")) {
+        (Some(text), None) => Ok((text, true)),
+        (None, Some(pattern)) => Ok((pattern, false)),
+        _ => Err(node.problem("give either `equals` or `pattern`")),
+    }
 }

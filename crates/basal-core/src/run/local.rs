@@ -48,7 +48,7 @@ impl Step<'_> {
                 self.intend(call, Class::Local, Phase::Timer { due: self.after(ms) });
                 return;
             }
-            Local::Wait { filter, timeout_ms } => return self.wait(call, filter, timeout_ms),
+            Local::Wait { timeout_ms, .. } => return self.wait(call, timeout_ms),
             Local::Ask { question, timeout_ms } => return self.ask(call, question, timeout_ms),
             Local::ResolveWait { .. } => {
                 return self.answer_now(call, Json::of(&json!({"resolved": 0})));

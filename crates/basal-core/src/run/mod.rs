@@ -47,6 +47,8 @@ pub(crate) struct Live {
     vouch: Vouch,
     /// For each filter, the number up to which no event is left for it.
     searched: BTreeMap<Filter, u64>,
+    /// A search for an event has been asked for, and not answered.
+    is_searching: bool,
 }
 
 impl Live {
@@ -55,8 +57,9 @@ impl Live {
         entries.iter().try_for_each(|entry| journal.apply(entry))?;
         // A run is stored as waiting only once its script has seen every outcome.
         let script = Script::Absent { has_mail: state != RunState::Waiting };
-        let (flights, vouch, searched) = Default::default();
-        Ok(Live { journal, history: History::of(entries), flights, script, vouch, searched })
+        let (flights, vouch, searched, is_searching) = Default::default();
+        let history = History::of(entries);
+        Ok(Live { journal, history, flights, script, vouch, searched, is_searching })
     }
 
     pub fn is_halted(&self) -> bool {
@@ -128,9 +131,9 @@ impl Step<'_> {
         }
 
         self.launch();
-        while let Some((due, position)) = self.live.journal.next_timer()
+        self.search();
+        while let Some((due, position)) = self.next_timer()
             && due <= self.now.wall
-            && self.may_begin()
         {
             self.settle(position, Ok(crate::Json::null()));
         }
@@ -152,10 +155,18 @@ impl Step<'_> {
 
     /// When the run next needs [`Self::advance`], apart from its deadline.
     pub fn alarm(&self) -> Alarm {
-        let timer = self.live.journal.next_timer().filter(|_| self.may_begin());
+        let timer = self.next_timer();
         let uptime = earlier(self.live.flights.next_alarm(), self.live.lingers_until());
         let uptime = earlier(uptime, self.live.vouch.asks_again_at());
         Alarm { wall: timer.map(|(due, _)| due), uptime }
+    }
+
+    /// The first timer, if timers may fire. An event that has come wins a race against one, so none
+    /// fires until the script has said which waits it wants, and the store has been searched for them.
+    fn next_timer(&self) -> Option<(i64, Position)> {
+        let Live { journal, script, .. } = &*self.live;
+        let may_fire = self.may_begin() && !script.is_mid_turn() && journal.unsearched.is_empty();
+        journal.next_timer().filter(|_| may_fire)
     }
 
     /// Whether the deadline has anything left to stop.
@@ -169,9 +180,8 @@ impl Step<'_> {
             return;
         }
         self.release();
-        while let Some(position) =
-            self.live.journal.waiting.first().copied().or(self.live.journal.parked)
-        {
+        let Journal { waiting, unsearched, parked, .. } = &self.live.journal;
+        for position in Vec::from_iter(waiting.iter().chain(unsearched).chain(parked).copied()) {
             self.record(Record::Cancelled { position });
         }
         self.cancel_queries();

@@ -1,6 +1,6 @@
 //! A run's activations: starting them, checking their replay, and taking their calls.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use super::Step;
 use crate::calls::{Action, Class, authorize};
@@ -25,6 +25,11 @@ pub enum Report {
     Call(Call),
     Clear(Position),
     Note(NoteKind, String),
+    /// A wait for an event has lost a race, or is wanted again.
+    Suspend {
+        position: Position,
+        is_suspended: bool,
+    },
     /// It has finished one turn: the start, or a delivery.
     Idle,
     Ended(End),
@@ -47,8 +52,13 @@ pub(super) enum Script {
 pub(super) struct Active {
     id: ActivationId,
     turns_owed: usize,
+    /// It has reported part of a turn, and not its end.
+    is_mid_turn: bool,
     /// The journal's calls that the script has yet to issue again.
     expected: VecDeque<Call>,
+    /// By wait: whether it should be suspended. The journal follows once the script is idle, since a
+    /// replay passes through states that the journal has left behind.
+    suspensions: BTreeMap<Position, bool>,
     notes: u32,
     max_tool_calls: u64,
     lingers_until: Option<u64>,
@@ -61,6 +71,10 @@ impl Script {
             Script::Reading => false,
             Script::Active(active) => active.turns_owed == 0,
         }
+    }
+
+    pub fn is_mid_turn(&self) -> bool {
+        matches!(self, Script::Active(active) if active.is_mid_turn)
     }
 
     pub fn lingers_until(&self) -> Option<u64> {
@@ -95,6 +109,8 @@ pub(super) struct History {
     deliveries: Vec<Delivery>,
     /// The deliveries that came before the last call.
     replayed_turns: usize,
+    /// Known from the first activation that checks arguments: how many calls came before it.
+    unchecked_calls: Option<Position>,
 }
 
 impl History {
@@ -111,6 +127,7 @@ impl History {
             calls: VecDeque::new(),
             deliveries: Vec::new(),
             replayed_turns: 0,
+            unchecked_calls: None,
         };
         rest.iter().for_each(|entry| history.push(entry));
         Some(history)
@@ -118,7 +135,11 @@ impl History {
 
     pub fn push(&mut self, &Entry { at, ref record }: &Entry) {
         match record {
-            Record::Activated => drop(self.started_at.get_or_insert(at)),
+            Record::ActivatedInFormat1 => drop(self.started_at.get_or_insert(at)),
+            Record::Activated => {
+                self.started_at.get_or_insert(at);
+                self.unchecked_calls.get_or_insert(self.calls.len() as Position);
+            }
             Record::Intent { call, .. } => {
                 self.calls.push_back(call.clone());
                 self.replayed_turns = self.deliveries.len();
@@ -149,6 +170,7 @@ impl Step<'_> {
             return;
         }
         let position = journal.calls - active.expected.len() as Position;
+        active.is_mid_turn = report != Report::Idle;
         match report {
             Report::Call(call) => match active.expected.pop_front() {
                 None if call.is_of_tool() && journal.tool_calls >= active.max_tool_calls => {
@@ -173,12 +195,21 @@ impl Step<'_> {
                     self.record(Record::Note { kind, text });
                 }
             }
+            Report::Suspend { position, is_suspended } => {
+                if journal.open.contains_key(&position) {
+                    active.suspensions.insert(position, is_suspended);
+                }
+            }
             Report::Idle => {
                 active.turns_owed = active.turns_owed.saturating_sub(1);
-                if active.turns_owed == 0
-                    && let Some(recorded) = active.expected.pop_front()
-                {
-                    self.mismatch(position, &recorded, "no call");
+                if active.turns_owed > 0 {
+                    return;
+                }
+                if let Some(recorded) = active.expected.pop_front() {
+                    return self.mismatch(position, &recorded, "no call");
+                }
+                for (position, is_suspended) in std::mem::take(&mut active.suspensions) {
+                    self.suspend(position, is_suspended);
                 }
             }
             Report::Ended(end) => match (active.expected.pop_front(), end) {
@@ -215,10 +246,12 @@ impl Step<'_> {
                 let linger = LINGER_MS + LINGER_MS_PER_CALL * u64::from(journal.calls);
                 let until = *active.lingers_until.get_or_insert(self.now.uptime + linger);
                 // An event or an answer can come at any moment, and a timer only at its time.
-                let is_timer = |open: &OpenCall| matches!(open.phase, Phase::Timer { .. });
+                let is_timer = |open: &OpenCall| {
+                    matches!(open.phase, Phase::Timer { .. } | Phase::Suspended { .. })
+                };
                 let wait = journal.next_timer().map(|(due, _)| due.abs_diff(self.now.wall));
-                let is_long =
-                    wait.is_some_and(|wait| wait > linger) && journal.open.values().all(is_timer);
+                let is_long = wait.is_some_and(|wait| wait > linger)
+                    && journal.open.values().rev().all(is_timer);
                 if until <= self.now.uptime || is_long {
                     self.release();
                 }
@@ -240,10 +273,13 @@ impl Step<'_> {
         *self.activations += 1;
         let id = ActivationId { run: self.id.number, serial: *self.activations };
         let program = self.install.is_codemode().then(|| Program::of(&history.trigger));
+        let unchecked_calls = history.unchecked_calls.unwrap_or(history.calls.len() as Position);
         self.live.script = Script::Active(Active {
             id,
+            is_mid_turn: false,
             turns_owed: 1 + history.deliveries.len(),
             expected: history.calls,
+            suspensions: BTreeMap::new(),
             notes: 0,
             max_tool_calls: program.as_ref().map_or(u64::MAX, |it| it.limits.tool_calls),
             lingers_until: None,
@@ -257,6 +293,7 @@ impl Step<'_> {
             started_at: history.started_at.unwrap_or(self.live.journal.last_at),
             deliveries: history.deliveries,
             replayed_turns: history.replayed_turns,
+            unchecked_calls,
         }));
     }
 

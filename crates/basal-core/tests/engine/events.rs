@@ -108,6 +108,7 @@ fn only_a_star_is_special_and_an_empty_header_never_matches() {
         name: "n".into(),
         versions: vec![1],
         patterns: serde_json::from_value(patterns).unwrap(),
+        literal: Default::default(),
     };
     for (patterns, headers, expected) in [
         (json!({"h": "*"}), json!({"h": "x"}), true),
@@ -205,6 +206,8 @@ fn a_wait_gets_the_oldest_event_since_admission_once_and_never_its_own_trigger()
             wait(json!({})),
         ],
     );
+    // The script sees each event before the next wait is searched for.
+    (0..2).for_each(|_| rig.turn(activation, []));
     assert_eq!(keys(&mut rig), json!([[1, "b"], [2, "a"], [3, "c"]]));
     publish(&mut rig, "d");
     assert_eq!(keys(&mut rig), json!([[4, "d"]]));
@@ -214,6 +217,45 @@ fn a_wait_gets_the_oldest_event_since_admission_once_and_never_its_own_trigger()
     let replay = rig.activation();
     rig.turn(replay.id, rig.calls(run).into_iter().chain([wait(json!({"match": {"h": "a"}}))]));
     assert_eq!(keys(&mut rig), json!([]));
+}
+
+#[test]
+fn a_wait_takes_no_event_while_it_has_lost_a_race_or_may_be_about_to() {
+    let (mut rig, run, activation) = waiting([wait(json!({})), sleep(100)]);
+    rig.pass(100);
+    assert_eq!(rig.delivered(), outcomes([(1, "null")]));
+    publish(&mut rig, "a");
+    rig.report(activation, Report::Suspend { position: 0, is_suspended: true });
+    rig.turn(activation, [sleep(100)]);
+    publish(&mut rig, "b");
+    assert_eq!((keys(&mut rig), rig.state(run)), (json!([]), Waiting));
+
+    rig.pass(100);
+    rig.delivered();
+    rig.report(activation, Report::Suspend { position: 0, is_suspended: false });
+    rig.turn(activation, [sleep(0)]);
+    assert_eq!(keys(&mut rig), json!([[0, "a"], [3, null]]));
+}
+
+#[test]
+fn an_event_that_came_while_the_script_was_busy_is_taken_after_a_restart() {
+    let (mut rig, run, _) = waiting([wait(json!({"timeout": 200})), sleep(100)]);
+    rig.pass(100);
+    publish(&mut rig, "a");
+    rig.now.wall += 1_000;
+    rig.restart();
+    let replay = rig.activation().id;
+    rig.turn(replay, rig.calls(run));
+    rig.turn(replay, []);
+    assert_eq!(keys(&mut rig), json!([[0, "a"]]));
+}
+
+#[test]
+fn a_literal_match_takes_a_star_for_a_star() {
+    let (mut rig, _, _) = waiting([wait(json!({"match": {"h": {"equals": "a*"}}}))]);
+    publish(&mut rig, "ab");
+    publish(&mut rig, "a*");
+    assert_eq!(keys(&mut rig), json!([[0, "a*"]]));
 }
 
 #[test]

@@ -100,6 +100,7 @@ fn timers_fire_in_order_of_their_time_and_a_cleared_one_never_does() {
     let timer = call("setTimeout", json!({"ms": 5}));
     let (mut rig, run, activation) = Rig::after([sleep(20), sleep(10), timer, query()]);
     [2, 3, 9].into_iter().for_each(|position| rig.report(activation, Report::Clear(position)));
+    rig.report(activation, Report::Idle);
     rig.pass(9);
     assert_eq!(rig.delivered(), []);
     rig.pass(11);

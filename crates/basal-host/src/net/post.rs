@@ -34,7 +34,7 @@ impl<N: Network> Client<N> {
             url: url.clone(),
             method: "POST",
             headers,
-            body: Some(body),
+            body: Some(body.into()),
             idempotency_header: None,
             grants: Arc::default(),
             secret: None,

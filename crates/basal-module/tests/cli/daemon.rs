@@ -104,9 +104,14 @@ impl Daemon {
     }
 
     #[cfg(unix)]
+    pub fn signal(&self, signal: rustix::process::Signal) {
+        use rustix::process::{Pid, kill_process};
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    #[cfg(unix)]
     pub fn terminate(&self) {
-        use rustix::process::{Pid, Signal, kill_process};
-        kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
+        self.signal(rustix::process::Signal::TERM);
     }
 
     pub fn exit_status(mut self) -> Option<i32> {

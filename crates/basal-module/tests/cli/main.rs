@@ -11,6 +11,7 @@ mod backups;
 #[cfg(unix)]
 mod bad_input;
 mod cases;
+mod charges;
 mod console;
 mod daemon;
 mod declarations;
@@ -42,5 +43,8 @@ mod templates;
 #[cfg(unix)]
 mod tutorial;
 mod typescript;
+mod unawaited;
+#[cfg(unix)]
+mod unknown;
 #[cfg(unix)]
 mod values;

@@ -104,18 +104,19 @@ fn a_resource_gives_its_text_and_an_image_is_not_lost() {
 }
 
 #[test]
-fn a_program_is_told_of_the_calls_that_it_did_not_await() {
+fn a_program_finishes_the_calls_that_it_did_not_await_and_is_told_of_one_that_lost_a_race() {
     let place = place();
-    place.write("answer1", r#"{"content": []}"#);
-    place.write(
-        "program.js",
-        "[1].forEach(async () => { await tools.m.look(); await tools.m.pay() })",
-    );
+    (1..=3).for_each(|it| place.write(&format!("answer{it}"), r#"{"content": []}"#));
+    let run = |program| {
+        place.write("program.js", program);
+        place.call(&["codemode", &place.path("program.js").to_string_lossy()]).ok()
+    };
 
-    let program = place.call(&["codemode", &place.path("program.js").to_string_lossy()]).ok();
+    run("[1].forEach(async () => { await tools.m.look(); await tools.m.look() })");
+    assert_eq!(received(&place).len(), 2);
 
-    let warnings = program["warnings"].to_string();
-    assert!(warnings.contains("before m/look had answered"), "{program}");
+    let program = run("await Promise.race([tools.m.look(), 1])");
+    assert!(program["warnings"].to_string().contains("m/look lost a race"), "{program}");
 }
 
 #[test]

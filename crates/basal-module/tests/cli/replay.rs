@@ -149,7 +149,7 @@ fn randomness_time_key_order_and_logs_are_the_same_after_a_look_and_a_kill() {
 #[test]
 fn a_return_settles_its_effects_and_cancels_its_waits() {
     let (place, server) =
-        setup("post('/left'); await Promise.race([sleep('5m'), kv.get('a')]); return 1;");
+        setup("await Promise.race([post('/left'), sleep('5m'), kv.get('a')]); return 1;");
     let running = place.start(RUN);
     let request = server.expect("/left");
     eventually("the lost wait to be cancelled", || {

@@ -195,6 +195,7 @@ pub struct Request {
     pub path: String,
     pub headers: Vec<(String, String)>,
     pub body: String,
+    pub bytes: Vec<u8>,
     stream: TcpStream,
 }
 
@@ -271,8 +272,9 @@ impl Request {
         let mut body = vec![0; length.map_or(0, |(_, length)| length.parse().unwrap())];
         reader.read_exact(&mut body).ok()?;
         let mut words = lines[0].split(' ').map(str::to_owned);
-        let (method, path, body) = (words.next()?, words.next()?, String::from_utf8(body).ok()?);
-        Some(Request { method, path, headers, body, stream: reader.into_inner() })
+        let (method, path, bytes) = (words.next()?, words.next()?, body);
+        let body = String::from_utf8_lossy(&bytes).into_owned();
+        Some(Request { method, path, headers, body, bytes, stream: reader.into_inner() })
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {

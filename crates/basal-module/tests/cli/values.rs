@@ -135,3 +135,25 @@ fn a_run_over_a_budget_fails_whatever_it_catches() {
         "succeeded"
     );
 }
+
+#[test]
+fn a_form_and_bytes_reach_the_server_as_they_are() {
+    let (place, server) = (Place::new(), Server::start());
+    let script = "await post('/', new URLSearchParams({ a: 'b c', d: 'é&' }));
+        await post('/', new Uint8Array([181, 0, 255]));
+        await post('/', { tags: new Set(['a']) });";
+    place.flow("test", server.grant(serde_json::json!({})), &server.script(script));
+    let running = place.start(&["run", "test", "--yes"]);
+
+    let form = "application/x-www-form-urlencoded;charset=UTF-8";
+    for (kind, bytes) in [(Some(form), &b"a=b+c&d=%C3%A9%26"[..]), (None, &[181, 0, 255])] {
+        let request = server.next();
+        assert_eq!((request.header("content-type"), &request.bytes[..]), (kind, bytes));
+        request.answer("");
+    }
+
+    assert!(
+        running.answer().fails(1, "invalid_arguments").contains("`tags` is an instance of Set")
+    );
+    assert!(server.settled().is_empty());
+}

@@ -84,6 +84,7 @@ impl Worker {
             at: 0,
             cpu_ms,
             memory_bytes: 64 << 20,
+            unchecked_calls: 0,
         };
         let mut bytes = Vec::new();
         basal_proto::encode(&ToWorker::Api { functions: Vec::new() }, &mut bytes);

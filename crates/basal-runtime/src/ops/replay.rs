@@ -112,7 +112,7 @@ pub(super) async fn export(asker: Asker, RunParams { run_id }: RunParams) -> Res
     for Entry { at, record } in journal {
         match record {
             Record::Admitted { seed: its, .. } => seed = its,
-            Record::Activated => began = began.or(Some(at)),
+            Record::Activated | Record::ActivatedInFormat1 => began = began.or(Some(at)),
             Record::Outcome { position, outcome } => {
                 answers.extend(answer(&calls[position as usize], Some(at), outcome))
             }

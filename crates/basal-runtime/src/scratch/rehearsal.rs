@@ -87,7 +87,9 @@ impl Rehearsal {
         let timer = desk.core.next_alarm().wall;
         let waits = |call: &CallView| matches!(&*call.op, "ask" | "waitForEvent");
         let is_open = |call: &&CallView| {
-            call.state == CallState::Pending && (waits(call) || driver.is_in_flight(id(call)))
+            call.state == CallState::Pending
+                && !call.suspended
+                && (waits(call) || driver.is_in_flight(id(call)))
         };
         let open: Vec<&CallView> = calls.iter().filter(is_open).collect();
         let next = self.answers.iter().find_map(|(index, (at, answer))| {

@@ -103,6 +103,7 @@ impl Seat {
             at: activation.started_at,
             cpu_ms: limits.cpu_ms,
             memory_bytes: u64::from(limits.memory_mb) << 20,
+            unchecked_calls: activation.unchecked_calls,
         };
         self.ask(id, &ToWorker::Start(start));
         activation.deliveries.iter().for_each(|delivery| self.deliver(id, delivery));
@@ -282,6 +283,9 @@ fn report_of(frame: FromWorker) -> Result<(proto::ActivationId, Report), String>
                 proto::NoteKind::StepEnded => NoteKind::StepEnded,
             };
             (activation, Report::Note(kind, text.to_owned()))
+        }
+        FromWorker::Suspend { activation, position, is_suspended } => {
+            (activation, Report::Suspend { position, is_suspended })
         }
         FromWorker::Idle { activation } => (activation, Report::Idle),
         FromWorker::Ended { activation, end } => {

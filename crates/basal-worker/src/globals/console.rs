@@ -5,6 +5,7 @@ use rquickjs::function::This;
 use rquickjs::{Coerced, Ctx, Object, Result, Value};
 
 use super::inspect;
+use crate::arguments::refuse_extra;
 use crate::bridge::{Bridge, MAX_NOTE_BYTES};
 use crate::native::{self, Invocation};
 
@@ -139,6 +140,7 @@ fn substitute<'js>(pattern: &str, args: &mut impl Iterator<Item = Value<'js>>) -
 /// Returns what the function returns. If that is a promise, the step ends when it settles.
 pub fn step<'js>(call: &Invocation<'_, 'js>) -> Result<Value<'js>> {
     let (mut name, body) = (call.text(0)?, call.callback(1, "step")?);
+    refuse_extra(call, 2).map_err(|refusal| call.type_error(&refusal.message("step")))?;
     native::shorten(&mut name, MAX_STEP_NAME_BYTES);
     let bridge = call.bridge();
     bridge.note(NoteKind::StepBegan, name.clone());

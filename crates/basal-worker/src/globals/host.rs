@@ -2,21 +2,24 @@
 
 use std::rc::Rc;
 
-use basal_proto::{Function as ApiFunction, MAX_VALUE_BYTES, Rejection};
+use basal_proto::{Function as ApiFunction, Rejection};
 use rquickjs::{Coerced, Ctx, Object, Promise, Result};
 
 use super::models;
+use crate::arguments;
 use crate::bridge::{Bridge, OpenCall, Waiter};
 use crate::failure::CallSite;
-use crate::json::{self, Refusal};
+use crate::json::Refusal;
+use crate::lossless::Encoded;
 use crate::native::{self, Invocation};
 
 pub const SLEEP: &str = "sleep";
 pub const SET_TIMEOUT: &str = "setTimeout";
+pub const WAIT_FOR_EVENT: &str = "waitForEvent";
+pub const ASK: &str = "ask";
+pub const FETCH: &str = "net.fetch";
 const OPS_CALL: &str = "ops.call";
 pub const MAX_NAME_BYTES: usize = 1024;
-
-pub type Encoded<T> = std::result::Result<T, Refusal>;
 
 pub fn install(ctx: &Ctx, api: &[Rc<ApiFunction>]) -> Result<()> {
     for function in api {
@@ -34,7 +37,7 @@ pub fn install(ctx: &Ctx, api: &[Rc<ApiFunction>]) -> Result<()> {
             _ => {
                 let function = function.clone();
                 native::function(ctx, move |call| {
-                    issue(call, &function.path, named_arguments(call, &function.params))
+                    issue(call, &function.path, arguments::named(call, &function))
                 })
             }
         };
@@ -55,18 +58,6 @@ fn holder_of<'js, 'a>(ctx: &Ctx<'js>, mut path: &'a str) -> Result<(Object<'js>,
     Ok((holder, path))
 }
 
-pub fn named_arguments(call: &Invocation, params: &[String]) -> Encoded<String> {
-    let mut object = String::from("{");
-    for (index, name) in params.iter().enumerate() {
-        let Some(value) = call.given(index) else { continue };
-        let Some(value) = json::encode(&value)? else { continue };
-        let separator = if object.len() > 1 { "," } else { "" };
-        object.extend([separator, "\"", name, "\":", &value]);
-    }
-    object.push('}');
-    if object.len() > MAX_VALUE_BYTES { Err(Refusal::TooLarge) } else { Ok(object) }
-}
-
 fn call_op<'js>(call: &Invocation<'_, 'js>) -> Result<Promise<'js>> {
     let name = |index| {
         let name = call.arg(index).is_string().then(|| call.text(index).ok()).flatten();
@@ -77,8 +68,7 @@ fn call_op<'js>(call: &Invocation<'_, 'js>) -> Result<Promise<'js>> {
         let cause = "give the name of a module, without a slash, and the name of one of its ops";
         return issue(call, OPS_CALL, Err(Refusal::Invalid(cause.into())));
     };
-    let args = json::encode(&call.arg(2)).map(|args| args.unwrap_or_else(|| "{}".into()));
-    issue(call, &format!("{module}/{op}"), args)
+    issue(call, &format!("{module}/{op}"), arguments::of_tool(call, 3))
 }
 
 pub fn issue<'js>(
@@ -99,7 +89,7 @@ pub fn issue_from<'js>(
     let (promise, resolve, reject) = ctx.promise()?;
     let position = match args {
         Ok(args) => {
-            let waiter = Waiter::Promise { resolve, reject };
+            let waiter = Waiter::Promise { promise: promise.clone().into_value(), resolve, reject };
             Some(Bridge::of(ctx).issue(op, &args, OpenCall { site, waiter }))
         }
         Err(refusal) => {
@@ -117,6 +107,11 @@ pub fn issue_from<'js>(
 fn set_timeout(call: &Invocation) -> Result<u32> {
     let callback = call.callback(0, SET_TIMEOUT)?;
     let Coerced::<f64>(ms) = call.arg(1).get()?;
+    if ms.is_nan() && call.arg(1).is_string() && call.bridge().checks_arguments() {
+        return Err(
+            call.type_error("setTimeout takes milliseconds; `sleep` takes a time such as \"5s\"")
+        );
+    }
     // The web wraps a delay of over 24 days round to none. A durable timer can wait that long.
     let ms = if ms.is_finite() { (ms as u64).min(1 << 53) } else { 0 };
     let waiter = Waiter::Timer { callback, args: call.args_from(2) };

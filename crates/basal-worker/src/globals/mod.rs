@@ -2,7 +2,7 @@
 
 mod console;
 mod determinism;
-mod host;
+pub mod host;
 pub mod inspect;
 pub mod models;
 pub mod require;

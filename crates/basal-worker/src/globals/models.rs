@@ -7,12 +7,13 @@ use std::sync::LazyLock;
 use basal_proto::{Function as ApiFunction, Rejection};
 use rquickjs::{Ctx, Function, Object, Result, Value};
 
-use super::host::{self, Encoded};
+use super::host;
 use crate::compile::Compiler;
 use crate::failure::CallSite;
 use crate::ffi::Bytecode;
-use crate::json;
+use crate::lossless::Encoded;
 use crate::native::{self, Invocation};
+use crate::{arguments, json};
 
 pub const NAMES: [&str; 3] = ["llm", "classify", "runAgent"];
 /// No error is placed in it.
@@ -25,7 +26,7 @@ static CODE: LazyLock<Bytecode> = LazyLock::new(|| {
 
 pub fn converse<'js>(call: &Invocation<'_, 'js>, function: &ApiFunction) -> Result<Value<'js>> {
     let (ctx, site) = (call.ctx(), CallSite::here(call.ctx())?);
-    let args = match host::named_arguments(call, &function.params) {
+    let args = match arguments::named(call, function) {
         Ok(args) => args,
         refused => return Ok(host::issue(call, &function.path, refused)?.into_value()),
     };

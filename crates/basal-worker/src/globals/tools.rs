@@ -8,8 +8,8 @@ use rquickjs::function::Constructor;
 use rquickjs::{Ctx, Object, Promise, Result, Value};
 
 use super::host::{self, MAX_NAME_BYTES};
+use crate::arguments;
 use crate::bridge::{Bridge, Kept};
-use crate::json::{self, Refusal};
 use crate::native::{self, Invocation};
 
 /// The language looks for these on any object, and would call them.
@@ -156,9 +156,5 @@ fn tool<'js>(ctx: &Ctx<'js>, module: &str, name: &str) -> Result<Object<'js>> {
 }
 
 fn call_tool<'js>(call: &Invocation<'_, 'js>, op: &str) -> Result<Promise<'js>> {
-    let args = json::encode_awaited(&call.arg(0)).and_then(|args| match args {
-        None if call.given(0).is_some() => Err(Refusal::Invalid("give one object".into())),
-        args => Ok(args.unwrap_or_else(|| "{}".into())),
-    });
-    host::issue(call, op, args)
+    host::issue(call, op, arguments::of_tool(call, 1))
 }

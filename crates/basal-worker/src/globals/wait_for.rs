@@ -51,6 +51,14 @@ fn option_ms(call: &Invocation, name: &str) -> Result<Option<i64>> {
     let Some(options) = options.into_object() else {
         return Err(call.type_error("waitFor takes its options as {timeout, interval}"));
     };
+    let is_unknown = |key: &String| !["timeout", "interval"].contains(&key.as_str());
+    if let Some(key) = options.keys().flatten().find(is_unknown)
+        && call.bridge().checks_arguments()
+    {
+        return Err(call.type_error(&format!(
+            "waitFor has no option `{key}`; it takes {{timeout, interval}}"
+        )));
+    }
     let value: Value = options.get(name)?;
     if value.is_undefined() {
         return Ok(None);

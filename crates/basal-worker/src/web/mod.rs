@@ -1,6 +1,6 @@
 //! The web's globals. Their state lives in the script's heap, where its budget counts it.
 
-mod bytes;
+pub mod bytes;
 pub mod class;
 pub mod clone;
 pub mod crypto;

@@ -4,7 +4,7 @@ use rquickjs::function::This;
 use rquickjs::{Array, Ctx, Function, IntoJs, Object, Result, Symbol, Value};
 use url::form_urlencoded;
 
-use super::class::Builder;
+use super::class::{Builder, fields_of};
 use crate::native::{self, Invocation};
 
 pub(super) const CLASS: &str = "URLSearchParams";
@@ -17,6 +17,11 @@ pub fn build<'js>(ctx: &Ctx<'js>) -> Result<Object<'js>> {
     add_writers(&class)?;
     add_iterators(&class)?;
     Ok(class.constructor)
+}
+
+/// The form that `value` holds, if it is a `URLSearchParams`.
+pub fn text_of(value: &Value) -> Result<Option<String>> {
+    fields_of(value, CLASS).map(|fields| Ok(serialize(&load(&fields)?))).transpose()
 }
 
 fn initial_pairs(call: &Invocation) -> Result<Pairs> {

@@ -5,17 +5,20 @@ use crate::parent::{Parent, START, run, start};
 #[test]
 fn arguments_cross_by_name_and_undefined_ones_are_left_out() {
     let source = "kv.set('a', undefined, {ttl: '1h'}); sink.notice.send({title: 't'}); kv.get();
-                  ops.call('files', 'read', [1]); ops.call('files', 'list');
-                  return [trigger, params, self]";
+                  ops.call('files', 'read', [1]); ops.call('files', 'list');";
     let expected = [
         r#"call kv.set {"key":"a","options":{"ttl":"1h"}}"#,
         r#"call sink.notice.send {"notice":{"title":"t"}}"#,
         "call kv.get {}",
         "call files/read [1]",
         "call files/list {}",
-        r#"[{"kind":"test"},{},{"agent_id":"ada"}]"#,
+        "idle",
     ];
     assert_eq!(run(source), expected);
+    assert_eq!(
+        run("return [trigger, params, self]"),
+        [r#"[{"kind":"test"},{},{"agent_id":"ada"}]"#]
+    );
 }
 
 #[test]
@@ -93,7 +96,7 @@ fn a_script_that_nothing_can_wake_fails_at_once() {
 #[test]
 fn microtasks_are_drained_before_the_end() {
     let source = "Promise.resolve().then(() => 0).then(() => kv.get('late')); return 1";
-    assert_eq!(run(source), [r#"call kv.get {"key":"late"}"#, "1"]);
+    assert_eq!(run(source), [r#"call kv.get {"key":"late"}"#, "idle"]);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The engine, driven through its frames as a parent would drive it.
 
+mod arguments;
 mod budgets;
 mod calls;
 mod determinism;
@@ -8,6 +9,7 @@ mod globals;
 mod models;
 mod parent;
 mod programs;
+mod races;
 mod tools;
 mod typescript;
 mod values;

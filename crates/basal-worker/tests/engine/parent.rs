@@ -31,6 +31,8 @@ fn line(frame: FromWorker) -> String {
         FromWorker::Call { op, args, .. } => format!("call {op} {args}"),
         FromWorker::Clear { position, .. } => format!("clear {position}"),
         FromWorker::Note { kind, text, .. } => format!("{kind:?} {text}"),
+        FromWorker::Suspend { position, is_suspended: true, .. } => format!("suspend {position}"),
+        FromWorker::Suspend { position, .. } => format!("resume {position}"),
         FromWorker::Idle { .. } => "idle".into(),
         FromWorker::Ended { end: End::Returned(json), .. } => json.into(),
         FromWorker::Ended { end: End::Threw { code, message }, .. } => format!("{code}: {message}"),
@@ -58,6 +60,7 @@ pub fn start(activation: u64) -> Start<'static> {
         at: START,
         cpu_ms: 10_000,
         memory_bytes: 64 << 20,
+        unchecked_calls: 0,
     }
 }
 
@@ -83,7 +86,9 @@ impl Parent {
     }
 
     pub fn with(code: ToWorker) -> Self {
-        let api: [(&str, &[&str]); 9] = [
+        let api: [(&str, &[&str]); 11] = [
+            ("net.fetch", &["url", "options"]),
+            ("waitForEvent", &["options"]),
             ("llm", &["request"]),
             ("classify", &["text", "labels"]),
             ("runAgent", &["request"]),

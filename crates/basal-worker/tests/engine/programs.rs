@@ -72,7 +72,7 @@ fn an_error_has_its_place_in_the_source_as_sent_and_a_hint() {
         ("```js\n1\n```\n```js\n2\n```", "send one block of code"),
         ("```python\n1\n```", "no fenced block is JavaScript"),
         ("function a() {}\nfunction b() {}", "name it `main` (at program.js:2:1)"),
-        ("[1, 2].map(async n => n)", "invalid_result: the script's result: holds a promise"),
+        ("[1, 2].map(async n => n)", "invalid_result: the script's result: `0` is a promise"),
         ("return { a: { b: Promise.resolve(1) } }", "hint: use `await`"),
     ];
     for (source, part) in cases {

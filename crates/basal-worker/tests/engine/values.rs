@@ -12,8 +12,8 @@ fn given(json: &str, source: &str) -> Vec<String> {
 #[test]
 fn an_integer_beyond_two_to_the_53_keeps_its_digits() {
     let json = r#"{"id":9007199254740993,"low":[-123456789012345678901234567890]}"#;
-    let lines = given(json, "ops.call('m', 'o', value); return JSON.stringify(value)");
-    assert_eq!(lines, [format!("call m/o {json}"), format!("{json:?}")]);
+    assert_eq!(given(json, "ops.call('m', 'o', value)")[0], format!("call m/o {json}"));
+    assert_eq!(given(json, "return JSON.stringify(value)"), [format!("{json:?}")]);
 
     let json = r#"[9007199254740992,9007199254740993,1e30,12345678901234567.5,"9007199254740993"]"#;
     let types = r#"["number","bigint","number","number","string"]"#;

@@ -95,8 +95,8 @@ impl ProgramView {
         let mut left = run.calls.iter().flatten().filter(|it| it.op.contains('/') && it.outlived);
         if let Some(call) = left.next().filter(|_| status == Status::Completed) {
             warnings.push(format!(
-                "the program returned before {} had answered, so the code after that call never \
-                 ran; `await` each call, with `Promise.all` in place of `forEach`",
+                "{} lost a race, and the program returned before it had answered; it was not \
+                 undone, and the code after it never ran",
                 excerpt(&call.op)
             ));
         }

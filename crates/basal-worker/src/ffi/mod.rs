@@ -1,6 +1,8 @@
 //! The parts of QuickJS for which rquickjs has no safe interface.
 #![allow(unsafe_code)]
 
+pub mod promise;
+
 use std::ffi::CStr;
 use std::ptr;
 use std::rc::Rc;
@@ -218,6 +220,33 @@ pub fn kind(object: &Object) -> Result<Kind> {
             _ => Kind::Other,
         }
     })
+}
+
+/// QuickJS's own numbers for its built-in classes.
+pub mod class {
+    pub const OBJECT: u32 = 1;
+    pub const ARRAY: u32 = 2;
+    pub const ERROR: u32 = 3;
+    pub const NUMBER: u32 = 4;
+    pub const STRING: u32 = 5;
+    pub const BOOLEAN: u32 = 6;
+    pub const DATE: u32 = 10;
+    /// A built-in function that holds values, as those that `Promise.all` gives to `then` do.
+    pub const C_FUNCTION_DATA: u32 = 15;
+    pub const PROXY: u32 = 51;
+    pub const PROMISE: u32 = 52;
+    pub const PROMISE_RESOLVE_FUNCTION: u32 = 53;
+    pub const ASYNC_FUNCTION_RESOLVE: u32 = 56;
+    pub const DOM_EXCEPTION: u32 = 64;
+    pub const RAW_JSON: u32 = 66;
+    /// The classes from here on are basal's own.
+    pub const FIRST_CUSTOM: u32 = 67;
+}
+
+/// One of [`class`] for an object, and 0 for any other value.
+pub fn class_of(value: &Value) -> u32 {
+    // SAFETY: this only reads the class of a live value.
+    unsafe { qjs::JS_GetClassID(value.as_raw()) }
 }
 
 /// Lends the bytes of an `ArrayBuffer` to `work`, which must not run JavaScript.

@@ -36,9 +36,10 @@ pub fn generate(seed: u64) -> Plan {
             ..Plan::default()
         });
     let plans = prop_oneof![
-        6 => by_hand,
-        4 => settings(seed).prop_flat_map(daemon::plan),
-        1 => settings(seed).prop_flat_map(among_quirks),
+        15 => by_hand,
+        10 => settings(seed).prop_flat_map(daemon::plan),
+        3 => settings(seed).prop_flat_map(among_quirks),
+        1 => settings(seed).prop_flat_map(polling),
     ];
     let plan = plans.new_tree(&mut runner).expect("no strategy here rejects a value").current();
     fleet::join(plan, runner.rng().next_u64())
@@ -111,11 +112,38 @@ fn swarm(
 fn among_quirks(settings: Settings) -> impl Strategy<Value = Plan> {
     use Method::{Get, Post, Put};
     use Statement::*;
-    let kinds = vec![Fetch(Put), Fetch(Put), Tool(Post), Tool(Get), WriteFile, Sleep(1_000)];
-    (swarm(Just(kinds)), bool::weighted(0.2)).prop_map(move |((mut flows, steps), own_keys)| {
+    let watch = Loop(3, vec![Tool(Get), Sleep(1_500)]);
+    let kinds = vec![Fetch(Put), Fetch(Put), Tool(Post), Tool(Post), watch, WriteFile];
+    let parts = (swarm(Just(kinds)), bool::weighted(0.2), bool::ANY);
+    parts.prop_map(move |((mut flows, mut steps), own_keys, has_faults)| {
         flows.iter_mut().for_each(|flow| flow.own_keys = own_keys);
+        // A crash is a cause for an unknown outcome, and would hide one that had none.
+        steps.retain(|step| has_faults || !matches!(step.action, Action::Inject(_)));
         let settings = Settings { quirks: 40, ..settings.clone() };
         Plan { settings, flows, steps, ..Plan::default() }
+    })
+}
+
+/// Scripts race waits against sleeps, while events come every few seconds.
+fn polling(settings: Settings) -> impl Strategy<Value = Plan> {
+    let ids = &FLOW_IDS[..2];
+    fault_kinds().prop_flat_map(move |faults| {
+        let flows = [(ids[0], false), (ids[1], true)].map(|(id, keeps)| Flow {
+            concurrency: Some(4),
+            ..Flow::new(id, vec![Statement::Poll { keeps }])
+        });
+        let action = prop_oneof![
+            u32::from(!faults.is_empty()) => injection(faults).prop_map(Action::Inject),
+            4 => trigger(ids),
+            4 => (0..40u32).prop_map(Action::Emit),
+        ];
+        let step = (0..5_000u64, action).prop_map(|(after_ms, action)| Step { after_ms, action });
+        let settings = Settings { on_demand: false, ..settings.clone() };
+        vec(step, 12..30).prop_map(move |later| {
+            let deploys = flows.iter().map(|flow| Action::Deploy(flow.name()).into());
+            let (flows, steps) = (flows.to_vec(), deploys.chain(later).collect());
+            Plan { settings: settings.clone(), flows, steps, ..Plan::default() }
+        })
     })
 }
 

@@ -280,6 +280,9 @@ impl World {
         let ms = self.random.choice(fault.durations()).map_or(0, |ms| *ms);
         self.strikes += 1;
         self.observe(Observation::Fault { fault, at, ms });
+        if fault == Fault::Pause {
+            self.pause(ms);
+        }
         Ok(Some((fault, ms)))
     }
 

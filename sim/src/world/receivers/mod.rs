@@ -51,13 +51,13 @@ impl Response {
     }
 }
 
-/// The ways in which the receiver of this call can misbehave.
+/// What can go wrong with this call at its receiver, or while the parent waits for it.
 pub fn quirks(dispatch: &Dispatch) -> &'static [Fault] {
     use Fault::*;
     match (&dispatch.request, dispatch.class) {
         (calls::Request::Fetch(_), Class::Keyed) => &[Busy, SlowWork, GatewayTimeout, ReplyLost],
         (calls::Request::Fetch(_), _) => &[Busy, GatewayTimeout],
-        (calls::Request::Op(_), _) => &[GatewayTimeout, SessionLost, ToolChanges],
+        (calls::Request::Op(_), _) => &[GatewayTimeout, SessionLost, ToolChanges, Pause],
         (calls::Request::Fs(_), _) if dispatch.staged => &[StagedFileLost, FileEdited, ReplyLost],
         _ => &[],
     }

@@ -52,6 +52,9 @@ fn relay(plan: &mut Plan, random: &mut Rng) {
 
 fn share_bus(plan: &mut Plan, random: &mut Rng) {
     plan.settings.shares_bus = true;
+    if random.bool() {
+        plan.steps.push(Step { after_ms: 100, action: Action::Redeliver });
+    }
     for _ in 0..random.u8(..3) {
         let outage = Action::Outage(OUTAGES_MS[random.usize(..OUTAGES_MS.len())]);
         plan.steps.insert(random.usize(..plan.steps.len()), outage.into());

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::plan::is_default;
-use crate::trigger::{MODULE, On, Topic};
+use crate::trigger::{MODULE, On, Topic, name_in_script};
 
 /// The agent that gets every digest.
 pub const AGENT: &str = "ops";
@@ -288,7 +288,7 @@ impl Flow {
             .replace("GAVE_UP", GAVE_UP)
             .replace("OPTIONS", &options)
             .replace("RETRIES", if self.retries.is_some() { "2" } else { "0" })
-            .replace("TRIGGER", &On::name_in_script(self.on.as_ref(), &self.id))
+            .replace("TRIGGER", &name_in_script(&self.id))
             .replace("FLOW", &format!("{}/{}", self.id, self.version))
             .replace("AGENT", AGENT)
             .replace("DEAD", places.dead_origin)

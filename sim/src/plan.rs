@@ -94,6 +94,8 @@ pub enum Action {
     Withdraw(String),
     /// The bus is down for so many milliseconds.
     Outage(u64),
+    /// The bus forgets what has been acknowledged, and delivers all its events again.
+    Redeliver,
     Trigger(Trigger),
     Instantiate(Instantiate),
     /// Ends the first live instance.

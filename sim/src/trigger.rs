@@ -17,6 +17,8 @@ pub enum On {
     Every(u32, Missed),
     /// The same, and at its approval too.
     FromNow(u32, Missed),
+    /// So many seconds from its approval.
+    Often(u32, Missed),
     /// This hour and minute in Zurich.
     Daily(u32, u32, Missed),
 }
@@ -50,21 +52,20 @@ impl On {
                 let immediate = matches!(self, On::FromNow(..));
                 json!({ "schedule": { "interval": format!("{minutes}m"), "missed": missed, "immediate": immediate } })
             }
+            On::Often(seconds, missed) => {
+                json!({ "schedule": { "interval": format!("{seconds}s"), "missed": missed } })
+            }
             On::Daily(hour, minute, missed) => {
                 let cron = format!("{minute} {hour} * * *");
                 json!({ "schedule": { "cron": cron, "tz": "Europe/Zurich", "missed": missed } })
             }
         }
     }
+}
 
-    /// JavaScript that gives what [`name`] does.
-    pub(crate) fn name_in_script(on: Option<&On>, flow: &str) -> String {
-        match on {
-            None => "trigger.id".to_owned(),
-            Some(On::Push(_)) => format!("trigger.id ?? \"{flow}-\" + trigger.event.event_key"),
-            Some(_) => format!("trigger.id ?? \"{flow}-\" + trigger.due"),
-        }
-    }
+/// JavaScript that gives what [`name`] does. A queued run may have its trigger from another version.
+pub(crate) fn name_in_script(flow: &str) -> String {
+    format!("trigger.id ?? \"{flow}-\" + (trigger.due ?? trigger.event.event_key)")
 }
 
 /// A name for one trigger of one flow, which no other has.

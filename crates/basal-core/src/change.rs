@@ -48,6 +48,11 @@ pub enum Change {
         run: RunNumber,
         status: Status,
     },
+    /// A run that has not started moves to a newer version.
+    RunUpgraded {
+        run: RunNumber,
+        install: InstallNumber,
+    },
     RunEnded {
         run: RunNumber,
         end: End,
@@ -182,6 +187,17 @@ pub struct FlowRow {
     pub spent: Spent,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub instance: Option<Instance>,
+    /// What it listened for before, oldest first. A bus may deliver an event late, or again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub listened: Vec<Listened>,
+}
+
+/// The events that started a flow, from the entry before this one until a wall time.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Listened {
+    pub until: i64,
+    /// None while it was disabled or revoked.
+    pub filters: Vec<Filter>,
 }
 
 /// What a flow that is an instance has besides. It is live while it has an approved version.
@@ -214,6 +230,9 @@ pub struct Disabled {
     /// The open card that asks whether to enable it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub card_id: Option<String>,
+    /// For an instance that is disabled with its package: why it stays so when that is enabled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub own: Option<Box<Disabled>>,
 }
 
 /// From the weakest word to the strongest.

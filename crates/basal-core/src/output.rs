@@ -28,6 +28,12 @@ impl Output {
         self.effects.push(Effect::News);
     }
 
+    /// Announces something, and writes it to the log too.
+    pub(crate) fn warn(&mut self, announcement: Announcement) {
+        self.effects.push(Effect::Warn(format!("{}: {}", announcement.title, announcement.body)));
+        self.announce(announcement);
+    }
+
     pub(crate) fn raise(
         &mut self,
         id: String,
@@ -132,4 +138,6 @@ pub enum Effect {
     Halted,
     /// An inbox or the outbox has something new.
     News,
+    /// A line for the log.
+    Warn(String),
 }

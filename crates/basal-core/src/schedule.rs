@@ -160,8 +160,14 @@ impl Schedule {
 
     pub fn owed(&self, position: i64, now: i64) -> Owed {
         let mut owed = Owed { fires: Vec::new(), position };
-        let last_missed = now - LATE_MS - 1;
-        if let Some(first) = self.timing.after(position).filter(|due| *due <= last_missed) {
+        // A due time is missed once it is late, or the next has come.
+        let late = now - LATE_MS - 1;
+        let Some(first) = self.timing.after(position).filter(|due| *due <= now) else {
+            return owed;
+        };
+        let newest = self.timing.span(first, now, 1).1.pop().filter(|due| *due > late);
+        let last_missed = newest.map_or(late, |due| due - 1);
+        if first <= last_missed {
             let (policy, kept) = match self.missed {
                 Missed::Once => ("once", 1),
                 Missed::Skip => ("skip", 0),
@@ -176,7 +182,7 @@ impl Schedule {
             owed.fires
                 .extend(newest.into_iter().take(kept).map(|due| (due, Json::of(&trigger(due)))));
         }
-        while let Some(due) = self.timing.after(owed.position).filter(|due| *due <= now) {
+        if let Some(due) = newest {
             owed.fires.push((due, trigger(due)));
             owed.position = due;
         }

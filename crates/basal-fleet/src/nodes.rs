@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use async_nats::jetstream::consumer::{AckPolicy, pull};
+use async_nats::jetstream::consumer::{AckPolicy, DeliverPolicy, PullConsumer, pull};
 use async_nats::jetstream::{self, Context, Message, stream};
 use async_nats::{Client, ConnectOptions, HeaderMap, ServerAddr};
 use basal_core::event::RECEIPTS_KEPT_MS;
@@ -11,6 +11,8 @@ use basal_core::{Failure, tagged_hash};
 use basal_runtime::Handle;
 use basal_runtime::bus::{Arrival, Intake, Outgoing};
 use basal_runtime::ops::events::EmitParams;
+use serde::{Deserialize, Serialize};
+use tokio::sync::Notify;
 use url::Url;
 
 use crate::jetstream::{commit, failed, published_at, pump, skip};
@@ -22,6 +24,17 @@ const ACK_WAIT: Duration = Duration::from_secs(10);
 /// For a request to a stream that is choosing its leader.
 const TIMEOUT: Duration = Duration::from_secs(2);
 
+/// The key of the note that holds the node's [`Place`].
+const PLACE: &str = "bus/place";
+
+/// Every message of a stream up to this sequence has been acknowledged.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Place {
+    /// In Unix seconds. A stream that is made again counts from 1.
+    stream_created: i64,
+    sequence: u64,
+}
+
 /// Goes on until the driver stops. The brokers may come and go meanwhile.
 pub async fn share_events(handle: Handle, servers: Vec<Url>, node: String) {
     let inward = keep_up("events in", &handle, async || {
@@ -29,7 +42,11 @@ pub async fn share_events(handle: Handle, servers: Vec<Url>, node: String) {
         // A consumer's name may have no dot, and a node's may.
         let name =
             format!("{}-{:.8}", node.replace('.', "_"), tagged_hash("basal-node-v1", &[&node]));
+        let created = stream.cached_info().created.unix_timestamp();
+        let place: Option<Place> = handle.link(|link| link.note(PLACE)).await?;
+        let done = place.filter(|it| it.stream_created == created).map_or(0, |it| it.sequence);
         let config = pull::Config {
+            deliver_policy: DeliverPolicy::ByStartSequence { start_sequence: done + 1 },
             durable_name: Some(name.clone()),
             ack_policy: AckPolicy::Explicit,
             ack_wait: ACK_WAIT,
@@ -39,7 +56,12 @@ pub async fn share_events(handle: Handle, servers: Vec<Url>, node: String) {
         let consumer = stream.get_or_create_consumer(&name, config).await;
         let consumer = consumer.map_err(failed("open this node's consumer"))?;
         handle.channels.delivered("events in");
-        pump(consumer, async |messages| take(&handle, messages).await).await
+        let (taken, place) = (Notify::new(), Place { stream_created: created, sequence: done });
+        let reading = pump(consumer.clone(), async |messages| {
+            taken.notify_one();
+            take(&handle, messages).await
+        });
+        tokio::try_join!(reading, keep_place(&handle, &consumer, place, &taken)).map(drop)
     });
     let outward = keep_up("events out", &handle, async || {
         let mut next = handle.outgoing(Vec::new()).await?;
@@ -57,6 +79,26 @@ pub async fn share_events(handle: Handle, servers: Vec<Url>, node: String) {
         }
     });
     tokio::join!(inward, outward);
+}
+
+/// Notes how far the node has read, a moment after each batch. If its consumer is then deleted, the
+/// next one does not bring a month of old events to the runs that wait now.
+async fn keep_place(
+    handle: &Handle,
+    consumer: &PullConsumer,
+    mut place: Place,
+    taken: &Notify,
+) -> Result<(), Failure> {
+    loop {
+        taken.notified().await;
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        // The pump reports a broker that is down.
+        let Ok(info) = consumer.get_info().await else { continue };
+        if info.ack_floor.stream_sequence > place.sequence {
+            place.sequence = info.ack_floor.stream_sequence;
+            handle.write_note(PLACE.to_owned(), Some(place), None).await?;
+        }
+    }
 }
 
 async fn connect(servers: &[Url]) -> Result<Client, Failure> {

@@ -114,26 +114,30 @@ impl Repository<'_> {
     }
 
     async fn rev_parse(&self, rev: &str) -> Outcome {
-        let output = self.run(&["rev-parse", "--verify", "--quiet", rev]).await?;
-        if output.status == Some(1) {
+        // `^{}` looks the object up, and goes from a tag to what it tags. `^REV` is a range.
+        let output =
+            self.run(&["rev-parse", "--verify", "--quiet", &format!("{rev}^{{}}")]).await?;
+        if output.status == Some(1) || rev.starts_with('^') {
             let message = format!("`{}` names no one revision in this repository", excerpt(rev));
-            return Err(Failure::new("git_failed", message));
+            return Err(Failure::new("not_found", message));
         }
         Json::result(&output.lossy()?.trim_end())
     }
 
     async fn describe_tags(&self, pattern: Option<&str>) -> Outcome {
-        let refs = format!("refs/tags/{}", pattern.unwrap_or_default());
+        // `git tag` reads a pattern as `describe` does: `*` also matches a slash.
+        let pattern = pattern.unwrap_or("*");
         // The last sort key counts most.
         let order = ["--sort=-version:refname", "--sort=-creatordate"];
-        let args = ["for-each-ref", "--format=%(refname:strip=2)", order[0], order[1], &refs];
+        let format = ["--no-column", "--format=%(refname:strip=2)"];
+        let args = [&["tag", "--list"][..], &format, &order, &["--", pattern]].concat();
         let listed = self.run(&args).await?.lossy()?;
         let tags: Vec<_> = listed.lines().collect();
         if tags.is_empty() || self.has_no_commit().await? {
             return Json::result(&json!({"nearest": null, "tags": tags}));
         }
         // With `--always`, no tag in reach gives a sha instead of an error.
-        let matching = format!("--match={}", pattern.unwrap_or("*"));
+        let matching = format!("--match={pattern}");
         let args = ["describe", "--tags", "--always", "--abbrev=0", &matching, "HEAD"];
         let described = self.run(&args).await?.lossy()?;
         let nearest = tags.iter().find(|tag| **tag == described.trim_end());

@@ -71,6 +71,9 @@ impl Store {
                     params![state_number(status.state), paused, deadline, status.wake_at, run],
                 )
             }
+            Change::RunUpgraded { run, install } => {
+                self.execute("UPDATE runs SET install = ? WHERE number = ?", [install, run])
+            }
             Change::RunEnded { run, end, at } => {
                 let head = self.chains.take_head(&self.db, run, self.uptime)?;
                 self.execute(

@@ -8,6 +8,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use futures_util::StreamExt;
 use futures_util::future::try_join_all;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -216,4 +217,60 @@ pub async fn rate(basal: &Path, events: usize) -> Result<Value> {
     })
     .await?;
     Ok(json!({"events_per_second": (events as f64 / began.elapsed().as_secs_f64()) as u64}))
+}
+
+/// Events that came while a flow was disabled start no run when the node's consumer is made again, and
+/// those from long before reach no wait.
+pub async fn lose_consumer(basal: &Path) -> Result<Value> {
+    let folder = tempfile::tempdir()?;
+    let brokers = [Broker::start(&folder.path().join("nats"), "").await?];
+    let nodes = [Node::start(basal, folder.path(), 0, &brokers).await?];
+    let op = async |name, params| {
+        anyhow::Ok(nodes[0].op(&mut None, name, params).await?["result"].clone())
+    };
+    let emit = |name: &str, key: &str| {
+        op(
+            "event.emit",
+            json!({"module": "m", "name": name, "key": key, "headers": {"to": "node0"}}),
+        )
+    };
+    let stream = async_nats::jetstream::new(async_nats::connect(brokers[0].url()).await?);
+    let stream =
+        until("the stream", async || Ok(stream.get_stream("BASAL_EVENTS").await.ok())).await?;
+    let acknowledged = async |count| {
+        until("the node to acknowledge", async || {
+            let consumer = stream.consumers().next().await.transpose()?;
+            Ok(consumer.filter(|it| it.ack_floor.stream_sequence >= count).map(|it| it.name))
+        })
+        .await
+    };
+
+    emit("done", "old").await?;
+    acknowledged(1).await?;
+    tokio::time::sleep(Duration::from_secs(3)).await;
+    let manifest = json!({
+        "id": "waiter", "version": 1, "purpose": "Wait.", "placement": "machine:node0",
+        "trigger": {"manual": {}}, "waits": [{"module": "m", "name": "done"}],
+    });
+    let script = "return (await waitForEvent({module: 'm', name: 'done'})).event_key;";
+    let installed =
+        op("flow.install", json!({"manifest": manifest.to_string(), "script": script})).await?;
+    op("flow.approve", json!({"flow_id": "waiter", "code_hash": installed["code_hash"]})).await?;
+    op("flow.trigger", json!({"flow_id": "waiter"})).await?;
+
+    op("flow.disable", json!({"flow_id": "count"})).await?;
+    for key in ["a", "b", "c"] {
+        emit("n", key).await?;
+    }
+    let consumer = acknowledged(4).await?;
+    op("flow.enable", json!({"flow_id": "count"})).await?;
+    stream.delete_consumer(&consumer).await?;
+    emit("n", "after").await?;
+    emit("done", "new").await?;
+    acknowledged(6).await?;
+
+    let ended = until("both runs", async || {
+        Ok(Some(tally(&nodes).await?).filter(|it| !it.contains_key("")))
+    });
+    same(&json!(ended.await?), json!({"after": 1, "new": 1})).map(|()| json!({}))
 }

@@ -31,7 +31,7 @@ struct Args {
     /// How many events the cluster handles
     #[arg(long, default_value_t = 1_500)]
     events: usize,
-    /// Only these parts: cuts, styles, programs, conformance, cluster, rate
+    /// Only these parts: cuts, styles, programs, conformance, cluster, consumer, rate
     #[arg(long, value_delimiter = ',')]
     only: Vec<String>,
     #[command(subcommand)]
@@ -85,6 +85,7 @@ async fn judge(Args { basal, events, only, .. }: Args) -> Result<ExitCode> {
             "programs" => programs::run(basal).await,
             "conformance" => conformance::run(basal).await,
             "cluster" => cluster::survive(basal, events).await,
+            "consumer" => cluster::lose_consumer(basal).await,
             _ => cluster::rate(basal, events).await,
         };
         figures.context(name)
@@ -92,7 +93,7 @@ async fn judge(Args { basal, events, only, .. }: Args) -> Result<ExitCode> {
     // These mostly wait, and each has a fleet of its own.
     let waiting = ["cuts", "styles", "programs", "conformance"].map(&part);
     let mut parts = futures_util::future::join_all(waiting).await;
-    parts.extend([part("cluster").await, part("rate").await]);
+    parts.extend([part("cluster").await, part("consumer").await, part("rate").await]);
 
     let (mut report, mut failures) = (Map::new(), Vec::new());
     for part in parts {

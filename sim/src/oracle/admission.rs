@@ -3,8 +3,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Checked;
 use super::facts::{Facts, number};
 
-pub const PROMISE: &str = "A trigger has one run, on the version approved at the time, and a run \
-                           that was acknowledged is never lost.";
+pub const PROMISE: &str = "A trigger has one run, on the version that is approved when it starts, \
+                           and a run that was acknowledged is never lost.";
 
 pub fn check(facts: &Facts) -> Checked {
     let triggers = || facts.asks.values().filter(|ask| ask.op == "flow.trigger");
@@ -34,6 +34,21 @@ pub fn check(facts: &Facts) -> Checked {
 
     let approvals = facts.asks.values().filter(|ask| ask.op == "flow.approve");
     let approvals: Vec<_> = approvals.flat_map(|ask| &ask.results).collect();
+    for (shown, queued) in facts.views.iter().filter(|(_, run)| run.state == "queued") {
+        let asked = facts.asked(*shown);
+        let earlier =
+            approvals.iter().filter(|(at, it)| *at < asked && it["flow_id"] == queued.flow_id);
+        // After a revocation, an older version may be approved again.
+        let last = earlier.max_by_key(|(at, _)| *at).map_or(0, |(_, it)| number(&it["version"]));
+        let is_revoked =
+            facts.asks_of("flow.revoke").any(|it| it.params["flow_id"] == queued.flow_id);
+        let (id, version) = (&queued.run_id, queued.version);
+        require!(
+            version >= last || is_revoked,
+            *shown,
+            "{id} is queued on version {version}, after {last} was approved"
+        );
+    }
     // A key may name a run from before the approval.
     for ask in triggers().filter(|ask| ask.params["key"].is_null()) {
         // A revocation withdraws every approval before it.

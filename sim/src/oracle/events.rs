@@ -1,6 +1,6 @@
 use super::Checked;
 use super::facts::Facts;
-use super::standing::{Emitted, emitted, standings};
+use super::standing::{Emitted, Standing, emitted, standings};
 
 pub const PROMISE: &str = "An acknowledged event starts exactly one run of each flow that takes it, \
                            however often it comes, and none of any other.";
@@ -18,6 +18,13 @@ pub fn check(facts: &Facts) -> Checked {
                 .filter(|run| run.flow_id == *flow && run.trigger["event"]["event_key"] == *key);
             let count = runs.count();
             require!(count <= 1, end, "the event {key} started {count} runs of {flow}");
+            let is_unheard =
+                facts.is_clock_in_order() && was_never_listened_for(facts, key, event, standings);
+            require!(
+                count == 0 || !is_unheard,
+                end,
+                "{flow} ran for {key}, which came when it took none"
+            );
             let standing =
                 event.told.and_then(|told| standings.iter().find(|it| it.holds(event.asked, told)));
             let Some(standing) = standing else { continue };
@@ -35,6 +42,23 @@ pub fn check(facts: &Facts) -> Checked {
         }
     }
     Ok(())
+}
+
+/// Whether the flow did not take it at any time that it was published, however late it then came.
+/// Dates are in milliseconds, so one that it shares with a change of the flow proves nothing.
+fn was_never_listened_for(
+    facts: &Facts,
+    key: &str,
+    event: &Emitted,
+    standings: &[Standing],
+) -> bool {
+    facts.asks_of("event.emit").filter(|ask| ask.params["key"] == key).all(|ask| {
+        let Some(told) = ask.told() else { return false };
+        standings.iter().filter(|it| it.holds(ask.at, told)).any(|it| {
+            facts.wall(told) < facts.wall(it.events.end - 1)
+                && !event.matches(&it.trigger()["events"][0])
+        })
+    })
 }
 
 /// An event on a bus has a date, which must be neither before the flow's approval nor too old.

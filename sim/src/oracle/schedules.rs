@@ -28,8 +28,10 @@ pub fn check(facts: &Facts) -> Checked {
         let runs = remains.runs.iter().filter(|run| run.flow_id == flow);
         let runs: Vec<(i64, &Run)> =
             runs.filter_map(|run| Some((time(&run.trigger["due"])?, run))).collect();
+        let period_ms =
+            standings.iter().filter_map(|it| interval_ms(&it.manifest?["trigger"])).min();
         for &(due, run) in &runs {
-            on_time(end, due, run, &runs)?;
+            on_time(end, due, run, &runs, period_ms)?;
         }
         if !facts.is_clock_in_order() {
             continue;
@@ -52,17 +54,29 @@ pub(super) fn time(text: &Value) -> Option<i64> {
     Some(text.as_str()?.parse::<jiff::Timestamp>().ok()?.as_millisecond())
 }
 
+fn interval_ms(trigger: &Value) -> Option<i64> {
+    let text = trigger["schedule"]["interval"].as_str()?;
+    let unit_ms = if text.ends_with('s') { 1_000 } else { MINUTE_MS };
+    Some(text.trim_end_matches(['s', 'm']).parse::<i64>().ok()? * unit_ms)
+}
+
 /// The due times that a run catches up on.
 fn window(run: &Run) -> Option<Due> {
     let window = &run.trigger["catch_up"]["missed_window"];
     Some(time(&window["first"])?..=time(&window["last"])?)
 }
 
-fn on_time(at: usize, due: i64, run: &Run, runs: &[(i64, &Run)]) -> Checked {
+fn on_time(
+    at: usize,
+    due: i64,
+    run: &Run,
+    runs: &[(i64, &Run)],
+    period_ms: Option<i64>,
+) -> Checked {
     let (id, late_ms, catch_up) = (&run.run_id, run.admitted_at - due, &run.trigger["catch_up"]);
     require!(late_ms >= 0, at, "{id} was admitted before its due time");
     require!(
-        (late_ms > MINUTE_MS) == catch_up.is_object(),
+        (late_ms > MINUTE_MS || period_ms.is_some_and(|ms| late_ms >= ms)) == catch_up.is_object(),
         at,
         "{id} was {late_ms} ms late, and its `catch_up` is {catch_up}"
     );
@@ -90,16 +104,14 @@ fn due_times(facts: &Facts, standing: &Standing, until: i64) -> Vec<Due> {
     let schedule = &manifest["trigger"]["schedule"];
     let (asked, told) =
         (facts.wall(approval.at), facts.wall(approval.told().unwrap_or(approval.at)));
-    let numbers = |text: &str| -> Vec<i64> {
-        text.split([' ', 'm']).filter_map(|it| it.parse().ok()).collect()
-    };
-    let text = schedule["interval"].as_str().or(schedule["cron"].as_str());
-    let nth: Box<dyn Fn(i64) -> Due> = match numbers(text.unwrap_or_default())[..] {
-        [minutes] => Box::new(move |turn| {
-            let since = (turn + i64::from(schedule["immediate"] != true)) * minutes * MINUTE_MS;
+    let cron = schedule["cron"].as_str().unwrap_or_default().split(' ');
+    let cron: Vec<i64> = cron.filter_map(|it| it.parse().ok()).collect();
+    let nth: Box<dyn Fn(i64) -> Due> = match (interval_ms(&manifest["trigger"]), &cron[..]) {
+        (Some(ms), _) => Box::new(move |turn| {
+            let since = (turn + i64::from(schedule["immediate"] != true)) * ms;
             asked + since..=told + since
         }),
-        [minute, hour] => Box::new(move |turn| {
+        (_, &[minute, hour]) => Box::new(move |turn| {
             let local = (asked / DAY_MS + turn) * DAY_MS + hour * HOUR_MS + minute * MINUTE_MS;
             let (summer, winter) = (local - 2 * HOUR_MS, local - HOUR_MS);
             // A repeated time is due the first time, and a skipped one at the end of the gap.

@@ -28,6 +28,7 @@ const RETRY_MS: u64 = 1_000;
 pub struct Bus {
     /// Those that are not acknowledged, by sequence.
     messages: BTreeMap<u64, Message>,
+    acknowledged: BTreeMap<u64, Message>,
     sequence: u64,
     /// When it last stored a message with each id.
     stored_at: BTreeMap<String, u64>,
@@ -111,6 +112,11 @@ impl World {
         self.observe(Observation::Outage { ms });
     }
 
+    pub fn redeliver(&mut self) {
+        self.bus.messages.append(&mut self.bus.acknowledged);
+        self.bus.news.notify_waiters();
+    }
+
     /// How long it will still be down.
     fn wait_for_bus(&self) -> u64 {
         self.bus.down_until.saturating_sub(self.now())
@@ -164,7 +170,7 @@ impl World {
         let is_lost = self.mishap(life, Point::Effect)?.is_some() || self.wait_for_bus() > 0;
         self.observe(Observation::Acknowledged { key });
         if !is_lost {
-            self.bus.messages.remove(&sequence);
+            self.bus.acknowledged.extend(self.bus.messages.remove_entry(&sequence));
         }
         // A crash is at its worst once the bus has forgotten.
         self.reach(life, Point::Answer).map(drop)

@@ -45,6 +45,7 @@ pub async fn perform(plan: &Plan) -> Option<()> {
             Action::Revoke(id) => drop(steering::switch("flow.revoke", id).await),
             Action::Withdraw(id) => drop(withdraw(id, number).await),
             &Action::Outage(ms) => with(|world| world.cut_bus(ms)),
+            Action::Redeliver => with(|world| world.redeliver()),
             Action::Emit(number) => start("event.emit", event(*number)),
             Action::Answer => beside(steering::answer),
             &Action::Cancel(index) => beside(move || steering::cancel(index)),

@@ -6,8 +6,8 @@ use super::{Core, Flow};
 use crate::journal::{End, Entry, Record};
 use crate::run::Pace;
 use crate::{
-    Change, Deadline, Disabler, Effect, Failure, FlowNumber, Json, Now, RunId, RunRow, RunState,
-    Status,
+    Announcement, Change, Deadline, Disabler, Effect, Failure, FlowNumber, Json, Now, RunId,
+    RunRow, RunState, Status, Topic,
 };
 
 /// The most runs that one flow may have queued.
@@ -120,7 +120,14 @@ impl Core {
         } else {
             None
         };
-        if pressure == Pressure::OverForTooLong {
+        if pressure == Pressure::NewlyOver && source != Source::Hand {
+            let title = format!("{id} is over its limit of {limit} runs a minute");
+            let body = "Its runs queue. To keep up, raise `limits.runs_per_minute`.".to_owned();
+            self.out
+                .warn(Announcement { body, ..Announcement::new(now, Topic::Notice, &id, title) });
+        }
+        // Only an agent's flow is disabled. The operator's goes on at its limit.
+        if pressure == Pressure::OverForTooLong && self.flows[&number].row.owner.is_some() {
             let reason =
                 format!("it was over its {limit} runs a minute for three minutes in a row");
             self.disable(now, number, Disabler::RateLimit, Some(reason));
@@ -132,6 +139,7 @@ impl Core {
     }
 
     pub(super) fn fill_slots(&mut self, now: Now, flow: FlowNumber) {
+        self.upgrade_queued(flow);
         while let Some(&run) = self.flows[&flow].queued.first() {
             let is_going = self.awake.pace(flow) == Pace::Going;
             if is_going && self.runs[&run].expires_at().is_some_and(|at| at < now.wall) {

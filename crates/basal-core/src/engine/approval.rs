@@ -108,6 +108,7 @@ impl Core {
     pub(super) fn adopt(&mut self, now: Now, install: Arc<Install>) {
         let number = install.flow;
         let flow = self.flow_mut(number);
+        flow.remember_filters(now);
         // A schedule keeps its position through a version that leaves its times as they were.
         let schedules = [flow.schedule(), install.grants.manifest.trigger.schedule()];
         let [old, new] = schedules.map(|schedule| schedule.map(|it| &it.timing));
@@ -117,8 +118,8 @@ impl Core {
         flow.row.first_approved_at.get_or_insert(now.wall);
         flow.row.epochs.insert(install.kv().epoch);
         self.replace_approved(install);
-        self.drop_old_state(number);
         self.fill_slots(now, number);
+        self.drop_old_state(number);
     }
 
     /// Records an install that needs no card, of code that is stored.
@@ -197,17 +198,15 @@ impl Core {
             );
             return Err(Failure::new("version_conflict", message));
         }
-        let same = earlier.iter().find(|row| row.binding == grants.binding);
         let approved = flow.approved.as_ref().map_or(0, |install| install.grants.manifest.version);
         if version < approved {
-            return same.map(Some).ok_or_else(|| {
-                let message = format!(
-                    "version {approved} of {id} is approved, so version {version} cannot be; raise \
-                     `version` in the manifest{bump}"
-                );
-                Failure::new("version_conflict", message)
-            });
+            let message = format!(
+                "version {approved} of {id} is approved, so version {version} cannot be; raise \
+                 `version` in the manifest{bump}"
+            );
+            return Err(Failure::new("version_conflict", message));
         }
+        let same = earlier.iter().find(|row| row.binding == grants.binding);
         Ok(same.filter(|row| match row.state {
             InstallState::Pending | InstallState::Approved => true,
             InstallState::Rejected => !ask_again,

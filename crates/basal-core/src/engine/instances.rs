@@ -226,6 +226,7 @@ impl Core {
                 if is_expired { "flow_instance_expired" } else { "flow_instance_ended" },
             );
         }
+        self.flow_mut(number).remember_filters(now);
         let ended = self.flow_mut(number).approved.take();
         let state = InstallState::Revoked;
         self.out

@@ -17,6 +17,10 @@ const KEEPS_FAILING: u32 = 3;
 
 const WITH_ITS_PACKAGE: &str = "its package was disabled";
 
+fn is_with_its_package(disabled: &Disabled) -> bool {
+    disabled.by >= Disabler::Operator && disabled.reason.as_deref() == Some(WITH_ITS_PACKAGE)
+}
+
 pub(super) fn revoked() -> End {
     End::Cancelled(Failure::new("revoked", "the flow's approval was revoked"))
 }
@@ -30,33 +34,47 @@ impl Core {
         by: Disabler,
         reason: Option<String>,
     ) -> bool {
-        let was = self.flows[&number].row.disabled.as_ref().map(|disabled| disabled.by);
+        let mut disabled = Disabled { by, reason, at: now.wall, card_id: None, own: None };
+        let row = &mut self.flow_mut(number).row;
+        let was_enabled = row.disabled.is_none();
+        // While its package is off, an instance's own switch is kept beneath the package's.
+        if let Some(shared) = row.disabled.as_mut().filter(|it| is_with_its_package(it)) {
+            if shared.own.as_ref().is_none_or(|own| own.by < by) {
+                shared.own = Some(disabled.into());
+                self.save_flow(number);
+            }
+            return false;
+        }
         // The stronger word stands, so that an owner cannot undo another's.
-        if was.is_some_and(|was| was >= by) {
+        if row.disabled.as_ref().is_some_and(|was| was.by >= by) {
             return false;
         }
         self.close_disabled_card(number);
-        let mut card_id = None;
         if by == Disabler::RateLimit {
-            let (id, reason) = (&self.flows[&number].row.id, reason.clone().unwrap_or_default());
+            let (id, reason) =
+                (&self.flows[&number].row.id, disabled.reason.clone().unwrap_or_default());
             let told = Announcement::new(now, Topic::Disabled, id, format!("{id} was disabled"));
-            self.out.announce(Announcement { body: reason.clone(), ..told.clone() });
-            let id = card_id.insert(format!("d{number}-{}-{:012x}", now.uptime, self.tag)).clone();
+            self.out.warn(Announcement { body: reason.clone(), ..told.clone() });
+            let id = format!("d{number}-{}-{:012x}", now.uptime, self.tag);
+            disabled.card_id = Some(id.clone());
             let told = Announcement { kind: Topic::Card, body: reason.clone(), ..told };
             self.out.raise(id, number, Subject::Disabled { reason }, Some(told), now);
         }
-        self.flow_mut(number).row.disabled = Some(Disabled { by, reason, at: now.wall, card_id });
-        self.save_flow(number);
-        self.out.effects.push(Effect::Halted);
+        self.switch(now, number, Some(disabled));
         for instance in self.instances_of(number) {
-            self.disable(
+            self.close_disabled_card(instance);
+            let own = match self.flows[&instance].row.disabled.clone() {
+                Some(shared) if is_with_its_package(&shared) => shared.own,
+                own => own.map(Box::new),
+            };
+            let (by, reason) = (by.max(Disabler::Operator), Some(WITH_ITS_PACKAGE.to_owned()));
+            self.switch(
                 now,
                 instance,
-                by.max(Disabler::Operator),
-                Some(WITH_ITS_PACKAGE.to_owned()),
+                Some(Disabled { by, reason, at: now.wall, card_id: None, own }),
             );
         }
-        was.is_none()
+        was_enabled
     }
 
     /// Due times that passed meanwhile do not fire. Says whether that is a change.
@@ -67,18 +85,31 @@ impl Core {
             return Err(Failure::new("not_permitted", message));
         }
         self.close_disabled_card(number);
-        self.pass_due_times(now, number);
-        let flow = self.flow_mut(number);
-        (flow.row.disabled, flow.rate) = Default::default();
-        self.save_flow(number);
-        self.fill_slots(now, number);
+        self.switch(now, number, None);
         for instance in self.instances_of(number) {
-            let disabled = self.flows[&instance].row.disabled.as_ref();
-            if disabled.is_some_and(|it| it.reason.as_deref() == Some(WITH_ITS_PACKAGE)) {
-                self.enable(now, instance, Disabler::Operator)?;
+            if let Some(shared) =
+                self.flows[&instance].row.disabled.clone().filter(is_with_its_package)
+            {
+                self.switch(now, instance, shared.own.map(|own| *own));
             }
         }
         Ok(true)
+    }
+
+    fn switch(&mut self, now: Now, number: FlowNumber, disabled: Option<Disabled>) {
+        let is_enabled = disabled.is_none();
+        if is_enabled {
+            self.pass_due_times(now, number);
+            self.flow_mut(number).rate = Default::default();
+        }
+        let flow = self.flow_mut(number);
+        flow.remember_filters(now);
+        flow.row.disabled = disabled;
+        self.save_flow(number);
+        match is_enabled {
+            true => self.fill_slots(now, number),
+            false => self.out.effects.push(Effect::Halted),
+        }
     }
 
     /// Withdraws the approval, and stops every unfinished run. No call is authorised after it.
@@ -89,6 +120,7 @@ impl Core {
         for instance in self.instances_of(number) {
             self.stop_instance(now, instance, None);
         }
+        self.flow_mut(number).remember_filters(now);
         let revoked = self.flow_mut(number).approved.take();
         self.flow_mut(number).row.allowed.clear();
         let state = InstallState::Revoked;
@@ -131,9 +163,9 @@ impl Core {
     /// This store is a copy from the past, and the world has moved on.
     pub fn restored(&mut self, now: Now) {
         let reason = "the store was restored from a backup";
-        // Programs start only when an agent sends them.
-        let flows = self.flow_numbers.iter().filter(|(id, _)| !is_codemode(id));
-        for number in flows.map(|(_, number)| *number).collect::<Vec<_>>() {
+        // Programs start only when an agent sends them, and instances follow their packages.
+        let flows = self.flows().filter(|it| !is_codemode(&it.row.id) && it.row.instance.is_none());
+        for number in flows.map(|flow| flow.row.number).collect::<Vec<_>>() {
             self.disable(now, number, Disabler::Restore, Some(reason.to_owned()));
         }
         let message =

@@ -109,6 +109,11 @@ impl Flow {
         self.approved.as_ref().map_or(0, |it| it.grants.manifest.limits.runs_per_minute)
     }
 
+    /// Whether it has runs queued that only its rate limit holds back.
+    pub fn is_throttled(&self, now: Now) -> bool {
+        !self.queued.is_empty() && self.rate.is_spent(now.uptime, self.runs_per_minute())
+    }
+
     /// Its unfinished runs, those that have started first.
     pub fn runs(&self) -> impl Iterator<Item = RunNumber> {
         self.started.iter().chain(&self.queued).copied()

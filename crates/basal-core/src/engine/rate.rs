@@ -3,7 +3,7 @@
 /// A window begins with the first run after the one before.
 const WINDOW_MS: u64 = 60_000;
 
-/// A flow that is over its limit for this many windows in a row is disabled.
+/// An agent's flow that is over its limit for this many windows in a row is disabled.
 const MAX_WINDOWS_OVER: u32 = 3;
 
 #[derive(Debug, Default)]
@@ -20,6 +20,8 @@ pub(super) struct Rate {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Pressure {
     Within,
+    /// This arrival is the first over the limit since a window that was within it.
+    NewlyOver,
     Over,
     OverForTooLong,
 }
@@ -28,9 +30,11 @@ impl Rate {
     pub fn arrive(&mut self, uptime: u64, limit: u32) -> Pressure {
         self.roll(uptime);
         self.arrived = self.arrived.saturating_add(1);
+        let was_over = self.is_over || self.windows_over > 0;
         self.is_over |= self.arrived > limit;
         match self.is_over {
             false => Pressure::Within,
+            true if !was_over => Pressure::NewlyOver,
             true if self.windows_over + 1 < MAX_WINDOWS_OVER => Pressure::Over,
             true => Pressure::OverForTooLong,
         }
@@ -42,6 +46,11 @@ impl Rate {
         let may_start = self.started < limit;
         self.started += u32::from(may_start);
         may_start
+    }
+
+    /// Whether runs wait for the next window.
+    pub fn is_spent(&self, uptime: u64, limit: u32) -> bool {
+        uptime < self.ends_at && self.started >= limit
     }
 
     fn roll(&mut self, uptime: u64) {

@@ -14,8 +14,8 @@ use crate::journal::{End, Entry, OpenCall, OutOfOrder};
 use crate::reply::Reply;
 use crate::run::{Found, Live, Pace, Report, Step, Verdict, not_unknown};
 use crate::{
-    ActivationId, Alarm, CallId, Change, Effect, Failure, Json, LocalCall, Now, Position, Read,
-    RunId, RunNumber, RunRow, RunState, Search, Status, earlier,
+    ActivationId, Alarm, CallId, Change, Deadline, Effect, Failure, FlowNumber, Json, LocalCall,
+    Now, Position, Read, RunId, RunNumber, RunRow, RunState, Search, Status, earlier,
 };
 
 #[derive(Debug)]
@@ -256,6 +256,44 @@ impl Core {
         self.runs.insert(run.id.number, run);
     }
 
+    /// Undoes [`Self::enrol`].
+    fn withdraw(&mut self, number: RunNumber) -> Run {
+        let mut run = self.runs.remove(&number).expect("the run is unfinished");
+        self.alarms.rebook(number, &mut run.booking, Booking::default());
+        for topic in run.topics() {
+            let flows = self.awaited.entry(topic).or_default();
+            if let btree_map::Entry::Occupied(mut count) = flows.entry(run.install.flow) {
+                *count.get_mut() -= 1;
+                if *count.get() == 0 {
+                    count.remove();
+                }
+            }
+        }
+        let flow = self.flow_mut(run.install.flow);
+        flow.started.remove(&number);
+        flow.queued.remove(&number);
+        run
+    }
+
+    /// Puts the runs that have not started on the approved version. A program keeps the tools that
+    /// it was sent with.
+    pub(super) fn upgrade_queued(&mut self, flow: FlowNumber) {
+        let Flow { approved, queued, .. } = &self.flows[&flow];
+        let Some(live) = approved.clone().filter(|it| !it.is_codemode()) else { return };
+        // They are in order of admission, so those of older versions come first.
+        let old = queued.iter().take_while(|run| self.runs[run].install != live);
+        for number in Vec::from_iter(old.copied()) {
+            let mut run = self.withdraw(number);
+            run.install = live.clone();
+            run.status.deadline = Deadline::Paused { left_ms: live.grants.manifest.deadline_ms };
+            self.out.changes.extend([
+                Change::RunUpgraded { run: number, install: live.number },
+                Change::RunMoved { run: number, status: run.status },
+            ]);
+            self.enrol(run);
+        }
+    }
+
     pub(super) fn post(&mut self, now: Now, number: RunNumber, mail: Mail) {
         let Some(run) = self.runs.get_mut(&number) else { return };
         let is_queued = self.flows[&run.install.flow].queued.contains(&number);
@@ -362,20 +400,7 @@ impl Core {
 
     /// Records the end of a run that has nothing open.
     pub(super) fn retire(&mut self, now: Now, number: RunNumber, end: End) {
-        let mut run = self.runs.remove(&number).expect("the run is unfinished");
-        self.alarms.rebook(number, &mut run.booking, Booking::default());
-        for topic in run.topics() {
-            let flows = self.awaited.entry(topic).or_default();
-            if let btree_map::Entry::Occupied(mut count) = flows.entry(run.install.flow) {
-                *count.get_mut() -= 1;
-                if *count.get() == 0 {
-                    count.remove();
-                }
-            }
-        }
-        let flow = self.flow_mut(run.install.flow);
-        flow.started.remove(&number);
-        flow.queued.remove(&number);
+        let run = self.withdraw(number);
         if !run.install.is_codemode() {
             self.count_end(now, run.install.flow, run.id, &end);
         }

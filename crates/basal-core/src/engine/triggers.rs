@@ -8,7 +8,10 @@ use super::admission::{Admission, Source};
 use super::runs::Mail;
 use super::{Core, Flow};
 use crate::event::{Event, RECEIPTS_KEPT_MS};
-use crate::{Change, Failure, FlowNumber, Json, Now, Position, Read, RunId, RunNumber};
+use crate::{Change, Failure, FlowNumber, Json, Listened, Now, Position, Read, RunId, RunNumber};
+
+/// How many changes of its filters a flow remembers.
+const MAX_LISTENED: usize = 100;
 
 /// An event, and what the store knows that bears on it.
 #[derive(Debug)]
@@ -178,12 +181,35 @@ impl Flow {
         self.schedule().filter(|_| self.row.disabled.is_none())?.timing.after(self.row.position)
     }
 
+    /// Call it before anything that changes which events start the flow.
+    pub(super) fn remember_filters(&mut self, now: Now) {
+        if self.row.first_approved_at.is_none() {
+            return;
+        }
+        let live = self.runnable().filter(|_| self.listens()).into_iter();
+        let subscriptions = live.flat_map(|it| it.grants.manifest.trigger.subscriptions());
+        let filters: Vec<_> = subscriptions.map(|it| it.filter.clone()).collect();
+        let listened = &mut self.row.listened;
+        listened.retain(|it| (now.wall - RECEIPTS_KEPT_MS..=now.wall).contains(&it.until));
+        listened.pop_if(|last| last.filters == filters);
+        listened.push(Listened { until: now.wall, filters });
+        listened.drain(..listened.len().saturating_sub(MAX_LISTENED));
+    }
+
+    /// Whether it would have taken the event at the time of its publishing.
+    fn listened_for(&self, now: Now, event: &Event, at: i64) -> bool {
+        // An entry from the future was made before the clock was set back.
+        let then = self.row.listened.iter().find(|it| (at + 1..=now.wall).contains(&it.until));
+        Some(at) >= self.row.first_approved_at
+            && then.is_none_or(|then| then.filters.iter().any(|filter| filter.matches(event)))
+    }
+
     /// How this flow takes an event that was published `at`, if it does.
     fn wants(&self, now: Now, event: &Event, at: i64, is_dated: bool) -> Option<Source> {
         if !self.listens()
             || !event.is_for(self.row.number)
             || self.row.has_expired(now)
-            || is_dated && Some(at) < self.row.first_approved_at
+            || is_dated && !self.listened_for(now, event, at)
         {
             return None;
         }

@@ -98,7 +98,7 @@ pub struct Limits {
 
 impl Limits {
     pub const DEFAULT: Limits =
-        Limits { runs_per_minute: 60, calls_per_run: 10_000, cpu_ms: 10_000, memory_mb: 64 };
+        Limits { runs_per_minute: 600, calls_per_run: 10_000, cpu_ms: 10_000, memory_mb: 64 };
 }
 
 impl Manifest {

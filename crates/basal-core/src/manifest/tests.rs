@@ -20,7 +20,7 @@ fn absent_fields_grant_nothing_and_take_their_defaults() {
     assert_eq!((manifest.concurrency, manifest.deadline_ms), (1, 600_000));
     assert_eq!(
         manifest.limits,
-        Limits { runs_per_minute: 60, calls_per_run: 10_000, cpu_ms: 10_000, memory_mb: 64 }
+        Limits { runs_per_minute: 600, calls_per_run: 10_000, cpu_ms: 10_000, memory_mb: 64 }
     );
     assert!(manifest.net.is_empty() && manifest.digests.is_empty() && manifest.status.is_empty());
     assert_eq!(manifest.bind(None, |path| panic!("resolved {path}")), Ok(Binding::default()));

@@ -40,7 +40,7 @@ fn a_newer_install_takes_the_place_of_the_pending_one_and_versions_only_rise() {
 
     rig.restart();
     assert_eq!(rig.approve(&hash(&rig, 3, "")), Ok(4));
-    assert_eq!(install(&mut rig, 1, ""), Ok((Stale, false)));
+    assert_eq!(install(&mut rig, 1, ""), Err("version_conflict".into()));
     assert_eq!(install(&mut rig, 2, ""), Err("version_conflict".into()));
 }
 
@@ -92,14 +92,19 @@ fn a_flow_id_belongs_to_whoever_installed_it_first() {
 }
 
 #[test]
-fn a_run_keeps_its_version_while_a_new_one_brings_more_slots() {
-    let (mut rig, _, _) = Rig::running();
+fn a_started_run_keeps_its_version_and_a_queued_one_takes_the_new_one() {
+    let (mut rig, started, _) = Rig::running();
     let queued = rig.admit();
     let submission = rig.submission(json!({"version": 2, "concurrency": 2}), "");
     let hash = submission.code.hash.clone();
     rig.install(submission).unwrap();
     rig.approve(&hash).unwrap();
     let activation = rig.activation();
-    assert_eq!((activation.id.run, activation.install.number), (queued.number, 1));
-    assert_ne!(Some(activation.install), rig.core.flow("f").unwrap().approved);
+    assert_eq!((activation.id.run, activation.install.number), (queued.number, 2));
+    rig.restart();
+    let versions = rig.orders.iter().filter_map(|order| match order {
+        Order::Activate(it) => Some((it.id.run, it.install.number)),
+        _ => None,
+    });
+    assert_eq!(Vec::from_iter(versions), [(started.number, 1), (queued.number, 2)]);
 }

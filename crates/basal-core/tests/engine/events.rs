@@ -152,6 +152,31 @@ fn an_event_starts_one_run_for_each_flow_that_had_been_approved() {
 }
 
 #[test]
+fn an_event_that_comes_late_starts_a_flow_only_if_that_listened_for_it_when_it_was_published() {
+    let mut rig = Rig::with(on(json!({"match": {"h": "a"}})));
+    let steps: [&dyn Fn(&mut Rig); 6] = [
+        &|rig| _ = rig.input(|core, now| core.disable(now, 1, Disabler::Operator, None)),
+        &|rig| _ = rig.input(|core, now| core.enable(now, 1, Disabler::Operator)),
+        &|rig| _ = rig.input(|core, now| core.revoke(now, 1)),
+        &|rig| rig.deploy(json!({"version": 2})),
+        &|rig| rig.deploy(json!({"version": 3, "trigger": on(json!({}))["trigger"]})),
+        &|rig| rig.restart(),
+    ];
+    for step in steps {
+        rig.pass(10);
+        step(&mut rig);
+    }
+    let starts = |rig: &mut Rig, header: &str| {
+        Vec::from_iter((0..6).map(|period| {
+            let event = event(&format!("{header}{period}"), json!({ "h": header }));
+            publish_at(rig, event, Some(START.wall + 10 * period)).unwrap().runs.len()
+        }))
+    };
+    assert_eq!(starts(&mut rig, "a"), [1, 0, 1, 0, 0, 1]);
+    assert_eq!(starts(&mut rig, "b"), [0, 0, 0, 0, 0, 1]);
+}
+
+#[test]
 fn an_event_that_is_too_old_starts_nothing_also_from_the_backlog() {
     let mut rig = Rig::with(on(json!({"max_age": "1s"})));
     rig.pass(31 * 86_400_000);

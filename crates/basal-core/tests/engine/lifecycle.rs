@@ -15,8 +15,12 @@ fn admit(rig: &mut Rig, source: Source) -> Result<RunId, String> {
 
 const WORLD: Source = Source::World { expires_at: None };
 
+fn limits() -> Value {
+    json!({"limits": {"runs_per_minute": 2}, "concurrency": 100, "deadline": "1d"})
+}
+
 fn limited() -> Rig {
-    Rig::with(json!({"limits": {"runs_per_minute": 2}, "concurrency": 100, "deadline": "1d"}))
+    Rig::with(limits())
 }
 
 fn disabled_by(rig: &Rig) -> Option<Disabler> {
@@ -41,14 +45,31 @@ fn past_the_rate_limit_a_caller_is_refused_and_an_event_waits_its_turn() {
 }
 
 #[test]
-fn three_windows_in_a_row_over_the_limit_disable_a_flow_with_a_card() {
+fn the_operators_flow_queues_for_as_long_as_it_is_over_its_limit_and_says_so_once() {
+    let mut rig = limited();
+    for _ in 0..5 {
+        (0..3).for_each(|_| _ = admit(&mut rig, WORLD).unwrap());
+        assert!(rig.core.flow("f").unwrap().is_throttled(rig.now));
+        rig.pass(60_000);
+    }
+    let told = vec![(Topic::Notice, "f is over its limit of 2 runs a minute".to_owned())];
+    assert_eq!((disabled_by(&rig), rig.announced()), (None, told));
+    assert_eq!(rig.effects.iter().filter(|it| matches!(it, Effect::Warn(_))).count(), 1);
+}
+
+#[test]
+fn three_windows_in_a_row_over_the_limit_disable_an_agents_flow_with_a_card() {
     for (counts, gap, expected) in [
         (&[3, 3, 3][..], 60_000, true),
         (&[3, 3, 3], 119_999, true),
         (&[3, 3, 3], 120_000, false),
         (&[3, 3, 2, 3, 3], 60_000, false),
     ] {
-        let mut rig = limited();
+        let mut rig = Rig::empty();
+        let submission = rig.submission(limits(), "");
+        let hash = submission.code.hash.clone();
+        rig.install(Submission { author: Some("ada".into()), ..submission }).unwrap();
+        rig.approve(&hash).unwrap();
         for &count in counts {
             (0..count).for_each(|_| drop(admit(&mut rig, Source::Hand)));
             rig.pass(gap);

@@ -280,6 +280,9 @@ impl Rig {
                 }
                 Change::EventKept { number, .. } => snapshot.last.event = *number,
                 Change::RunMoved { run, status } => runs.get_mut(run).unwrap().status = *status,
+                Change::RunUpgraded { run, install } => {
+                    runs.get_mut(run).unwrap().install = *install;
+                }
                 Change::RunEnded { run, .. } => drop(runs.remove(run)),
                 _ => {}
             }

@@ -121,7 +121,18 @@ fn a_suspended_process_catches_up_as_its_policy_says_and_never_in_a_burst() {
 }
 
 #[test]
-fn a_due_time_is_missed_only_when_it_is_over_a_minute_old() {
+fn a_due_time_is_missed_once_the_next_has_come() {
+    for (missed, expected) in
+        [("skip", &[200][..]), ("once", &[195, 200]), ("each", &[185, 190, 195, 200])]
+    {
+        let mut rig = scheduled(json!({"interval": "5s", "missed": missed}));
+        rig.pass(204_999);
+        assert_eq!(fired(&rig), expected, "{missed}");
+    }
+}
+
+#[test]
+fn a_due_time_is_missed_when_it_is_over_a_minute_old() {
     for (late, expected) in [(60_000, vec![3_600]), (60_001, vec![])] {
         let mut rig = scheduled(json!({"interval": "1h", "missed": "skip"}));
         rig.pass(3_600_000 + late);

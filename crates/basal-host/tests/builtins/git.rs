@@ -57,11 +57,34 @@ async fn history_is_read() {
     assert_eq!(tags(None).await, json!({"nearest": "v10", "tags": ["v10", "v9"]}));
     assert_eq!(tags(Some("v?")).await, json!({"nearest": "v9", "tags": ["v9"]}));
     assert_eq!(flow.call("git.revParse", json!({"repo": ".", "ref": "HEAD~"})).await, first);
-    assert_eq!(flow.call("git.revParse", json!({"repo": ".", "ref": "x"})).await, "git_failed");
+    assert_eq!(flow.call("git.revParse", json!({"repo": ".", "ref": "x"})).await, "not_found");
     let show = json!({"repo": ".", "rev": "v9", "path": "-a*"});
     assert_eq!(flow.call("git.show", show).await, "commit é\n");
     let diff = flow.call("git.diff", json!({"repo": ".", "from": "v9", "to": "v10"})).await;
     assert!(diff.as_str().unwrap().starts_with("diff --git a/-ab b/-ab\n"), "{diff}");
+}
+
+#[tokio::test]
+async fn a_revision_is_one_that_exists_and_a_tag_stands_for_its_commit() {
+    let flow = repository();
+    let sha = commit(&flow, "a", "one");
+    git(&flow, &["tag", "-a", "-m", "A release", "pkg/v2"]);
+    git(&flow, &["config", "column.ui", "always"]);
+    let parse = |rev: &str| flow.call("git.revParse", json!({"repo": ".", "ref": rev}));
+    for rev in ["pkg/v2", "refs/tags/pkg/v2", &sha[..8], &git(&flow, &["rev-parse", "pkg/v2"])] {
+        assert_eq!(parse(rev).await, sha, "{rev}");
+    }
+    for rev in [&"1".repeat(40), "^HEAD", "HEAD..HEAD", "HEAD~"] {
+        assert_eq!(parse(rev).await, "not_found", "{rev}");
+    }
+    for (pattern, found) in
+        [("*", true), ("*v2", true), ("pkg/*", true), ("pkg", false), ("v*", false)]
+    {
+        let args = json!({"repo": ".", "options": {"pattern": pattern}});
+        let tags = Vec::from_iter(found.then_some("pkg/v2"));
+        let expected = json!({"nearest": tags.first(), "tags": tags});
+        assert_eq!(flow.call("git.describeTags", args).await, expected, "{pattern}");
+    }
 }
 
 #[tokio::test]

@@ -61,16 +61,10 @@ pub async fn install_approved(
     match installed.state {
         InstallState::Approved => return Ok(Ok(installed.flow_id)),
         InstallState::Pending => say(format!("{}\n", card(&installed))),
-        InstallState::Rejected => {
+        // An install never answers with one that is stale or revoked; it raises a new card.
+        InstallState::Rejected | InstallState::Stale | InstallState::Revoked => {
             let message = format!("{flow_id}, version {version}, was rejected; --yes approves it");
             return Err(Failure::new("not_approved", message));
-        }
-        InstallState::Stale | InstallState::Revoked => {
-            let message = format!(
-                "a version of {flow_id} above {version} is approved; raise `version` in the \
-                 manifest, or pass --bump"
-            );
-            return Err(Failure::new("version_conflict", message));
         }
     }
     let answer = match (yes, can_ask) {

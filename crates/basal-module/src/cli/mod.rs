@@ -89,6 +89,7 @@ impl Report {
             | "syntax_error"
             | "template_placeholder_invalid"
             | "invalid_import" => Exit::Invalid,
+            runs::NEEDS_CONFIRMATION => Exit::WaitsOnOperator,
             _ => Exit::Failed,
         };
         let error = serde_json::json!({ "error": ErrorView::from(failure) });

@@ -251,8 +251,11 @@ fn health(Health { mode, flows, cards, workers, failing_channels }: &Health) -> 
     };
     let head =
         ["FLOW", "STATE", "RUNNING", "WAITING", "BACKLOG", "NEEDS YOU", "FAILURES", "REFUSED"];
-    let troubles =
-        workers.trouble.iter().cloned().chain(failing_channels.iter().map(show::failing_channel));
+    let throttled = flows.iter().filter(|flow| flow.throttled).map(|flow| {
+        format!("{} is at its `limits.runs_per_minute`, and its runs queue", flow.flow_id)
+    });
+    let troubles = workers.trouble.iter().cloned().chain(throttled);
+    let troubles = troubles.chain(failing_channels.iter().map(show::failing_channel));
     let layers: Vec<String> = workers.confinement.iter().map(show::word).collect();
     let budgets = flows.iter().filter_map(|flow| {
         let Budgets { spent, tokens, usd } = flow.budgets.as_ref()?;

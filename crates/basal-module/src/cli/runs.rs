@@ -11,6 +11,8 @@ use super::terminal::during;
 use super::{Exit, Report, args, flows, operate, say, show};
 use crate::client::Client;
 
+pub const NEEDS_CONFIRMATION: &str = "needs_confirmation";
+
 pub async fn run(client: &Client, args: args::Run) -> Result<Report, Failure> {
     let flow_id = match flows::install_approved(client, &args.install, args.yes).await? {
         Ok(flow_id) => flow_id,
@@ -47,7 +49,11 @@ pub async fn rerun(client: &Client, run_id: String, yes: bool) -> Result<Report,
         say(format!(
             "Run {run_id} had these effects, and a new run may have them again:\n{effects}"
         ));
-        if !yes && flows::can_ask() && flows::confirm("Run it again? [y/N] ").await != Some(true) {
+        if !yes && !flows::can_ask() {
+            let message = "there is no terminal to ask on; pass --yes to repeat those effects";
+            return Err(Failure::new(NEEDS_CONFIRMATION, message));
+        }
+        if !yes && flows::confirm("Run it again? [y/N] ").await != Some(true) {
             return Err(Failure::new("cancelled", "no new run was started"));
         }
     }

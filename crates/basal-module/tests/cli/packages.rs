@@ -113,3 +113,29 @@ fn a_library_that_is_changed_missing_or_broken_is_refused_by_name() {
         assert!(place.run(fields, "").fails(2, "syntax_error").contains("lib/a.js:1:"));
     }
 }
+
+#[test]
+fn an_instance_that_was_disabled_itself_stays_so_when_its_package_is_enabled() {
+    let place = Place::new();
+    register(&place, 1, "return 1;");
+    let daemon = place.serve();
+    let [by_owner, by_operator, untouched] = ["ada", "bo", "cy"].map(|agent| {
+        let params = json!({"package": "dark-wake", "agent_id": agent, "generation": 1});
+        json!({"flow_id": daemon.op("flow.instance.ensure", params)["flow_id"]})
+    });
+    let (owner, package) = (place.token("--agent", "ada"), json!({"flow_id": "dark-wake"}));
+
+    daemon.op_as(&owner, "flow.disable", by_owner.clone()).ok();
+    daemon.op("flow.disable", package.clone());
+    daemon.op("flow.disable", by_operator.clone());
+    daemon.op("flow.enable", package);
+
+    let trigger = |flow: &Value| daemon.op_as(&daemon.token, "flow.trigger", flow.clone());
+    [&by_owner, &by_operator]
+        .map(trigger)
+        .into_iter()
+        .for_each(|it| it.fails(409, "flow_disabled"));
+    trigger(&untouched).ok();
+    daemon.op_as(&owner, "flow.enable", by_owner.clone()).ok();
+    trigger(&by_owner).ok();
+}

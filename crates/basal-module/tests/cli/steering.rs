@@ -19,7 +19,7 @@ fn a_disabled_flow_starts_nothing_and_an_uninstalled_one_leaves_nothing() {
     let run = place.call(&["trigger", "f", "--trigger", "1", "--wait"]).ok();
     assert_eq!(place.call(&["kv", "list", "f", "a/"]).ok(), json!(["a/b"]));
     assert_eq!([(); 2].map(|()| place.call(&["kv", "delete", "f", "a/b"]).ok()), [true, false]);
-    assert_ne!(place.call(&["rerun", text(&run["run_id"])]).ok()["run_id"], run["run_id"]);
+    assert_ne!(place.call(&["rerun", text(&run["run_id"]), "--yes"]).ok()["run_id"], run["run_id"]);
     assert_eq!(place.call(&["kv", "get", "f", "a/b"]).ok(), json!([1]));
 
     assert!(place.text(&["cancel", text(&run["run_id"])]).stdout.contains("had already ended"));
@@ -95,4 +95,38 @@ fn a_script_knows_its_owner() {
     let card = place.call(&["op", "flow.install", &install.to_string()]).ok();
     place.call(&["answer", text(&card["card_id"]), "approve"]).ok();
     assert_eq!(place.call(&["trigger", "f", "--wait"]).ok()["result"], json!({"agent_id": "ann"}));
+}
+
+#[test]
+fn a_rerun_that_would_repeat_effects_needs_a_yes() {
+    let (place, server) = (Place::new(), Server::start());
+    place.flow("test", server.grant(json!({})), &server.script("await post('/');"));
+    let running = place.start(&["run", "test", "--yes"]);
+    server.next().answer("");
+    let run = running.answer().ok();
+
+    place.call(&["rerun", text(&run["run_id"])]).fails(3, "needs_confirmation");
+
+    assert!(server.settled().is_empty());
+    assert_eq!(place.call(&["runs"]).ok().as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn queued_runs_take_the_version_that_is_approved_meanwhile_and_the_old_one_cannot_be_installed() {
+    let place = Place::new();
+    let asking = "await ask({ title: 'Go?', options: ['go'] }); return 1;";
+    place.approved("test", json!({"ask": true}), asking);
+    let daemon = place.serve();
+    (0..6).for_each(|_| drop(daemon.op("flow.trigger", json!({"flow_id": "test"}))));
+    let card = eventually("the question", || place.call(&["cards"]).ok().get(0).cloned());
+    place.approved("test", json!({"version": 2}), "return 2;");
+    drop(daemon);
+
+    let daemon = place.serve();
+    place.call(&["answer", text(&card["card_id"]), "go"]).ok();
+
+    assert_eq!(daemon.results("test"), [1, 2, 2, 2, 2, 2]);
+    assert_eq!(daemon.runs("test")[0]["version"], 2);
+    place.flow("test", json!({"ask": true}), asking);
+    place.call(&["install", "test"]).fails(1, "version_conflict");
 }

@@ -387,6 +387,7 @@ impl Driver {
                 Effect::Vouch(asked, install) => self.ledger.host.vouch(asked, install),
                 Effect::Ended(run) => self.workers.forget(run),
                 Effect::News => self.inputs.news.send_replace(()),
+                Effect::Warn(line) => tracing::warn!("{line}"),
                 Effect::Halted => {}
             }
         }

@@ -29,6 +29,8 @@ pub struct FlowHealth {
     pub backlog: usize,
     /// Triggers that its rate limit or backlog has refused, ever.
     pub refused: u64,
+    /// Its backlog waits for its rate limit.
+    pub throttled: bool,
     pub running: usize,
     pub waiting: usize,
     pub needs_reconcile: usize,
@@ -117,6 +119,7 @@ pub(super) async fn health(asker: Asker, _: NoParams) -> Result<Health, Failure>
                     failures_in_a_row: flow.row.failures,
                     backlog: count(RunState::Queued),
                     refused: flow.row.refused,
+                    throttled: flow.is_throttled(desk.now),
                     running: count(RunState::Running),
                     waiting: count(RunState::Waiting),
                     needs_reconcile: count(RunState::NeedsReconcile),

@@ -87,6 +87,26 @@ fn retention_removes_what_has_ended_and_keeps_its_key_and_what_has_not() {
 }
 
 #[test]
+fn a_request_that_is_repeated_after_its_run_was_pruned_is_told_so() {
+    let place = Place::new();
+    place.configure("retention = \"1s\"");
+    place.approved("f", json!({}), "return 1;");
+    let daemon = place.serve();
+    let trigger = |wait: bool| {
+        let token = format!("authorization: Bearer {}", daemon.token);
+        let params = json!({"flow_id": "f", "wait": wait}).to_string();
+        daemon.post("/v1/ops/flow.trigger", &[&token, &format!("idempotency-key: {wait}")], &params)
+    };
+    trigger(false).ok();
+    trigger(true).ok();
+    // The newest run is never pruned.
+    daemon.op("flow.trigger", json!({"flow_id": "f"}));
+    eventually("the sweep", || (daemon.runs("f").len() == 1).then_some(()));
+    trigger(false).fails(409, "pruned");
+    trigger(true).fails(409, "pruned");
+}
+
+#[test]
 fn a_script_knows_its_owner() {
     let place = Place::new();
     let manifest = json!({"id": "f", "version": 1, "purpose": "p", "trigger": {"manual": {}}});

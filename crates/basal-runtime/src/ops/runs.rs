@@ -47,7 +47,7 @@ pub(super) fn receipt(key: String) -> Result<String, Failure> {
 pub(super) fn pruned(run: RunId) -> Failure {
     Failure::new(
         "pruned",
-        format!("that key had its run, {run}, which ended and is no longer kept"),
+        format!("that key or request had its run, {run}, which ended and is no longer kept"),
     )
 }
 
@@ -104,14 +104,18 @@ async fn admit(
     admission: impl FnOnce(&mut Desk) -> Result<Admission, Failure> + Send + 'static,
 ) -> Result<RunView, Failure> {
     let admit = move |desk: &mut Desk| {
+        let mut is_new = false;
         let work = |desk: &mut Desk| {
             let admission = admission(desk)?;
             let (flow, is_known) = (admission.flow, admission.known.is_some());
+            is_new = !is_known;
+            // Stores hold earlier answers in this shape.
             Ok((flow, desk.core.admit(desk.now, admission)?, is_known))
         };
-        let (flow, run, is_known) =
+        let (flow, run, _) =
             desk.once_awaiting(asker.request_id, work, |(_, run, _)| wait.then_some(run.number))?;
-        if is_known && desk.store.run(run)?.is_none() {
+        // A key and a request id are both remembered for longer than their run may be kept.
+        if !is_new && desk.store.run(run)?.is_none() {
             return Err(pruned(run));
         }
         desk.core.wake(desk.now, flow);

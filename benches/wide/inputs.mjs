@@ -1,6 +1,7 @@
 // The large inputs: a store of finished runs, and a git repository.
 
 import { execFileSync } from "node:child_process";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { crc32 } from "node:zlib";
 
@@ -44,6 +45,20 @@ export function multiplyRun(home, count) {
       FROM generate_series(2, ${count}), (SELECT * FROM runs WHERE number = 1);
     UPDATE meta SET heads_through = ${count * rows.length};
     COMMIT;`);
+  sealPages(join(home, "store.db"));
+}
+
+/**
+ * Writes each page's checksum again, as `page.rs` in basal-store does.
+ * @param {string} path
+ */
+function sealPages(path) {
+  const bytes = readFileSync(path);
+  for (let end = 4096; end <= bytes.length; end += 4096) {
+    const checksum = crc32(Buffer.alloc(8), crc32(bytes.subarray(end - 4096, end - 12)));
+    [checksum, -checksum, -checksum].forEach((word, i) => bytes.writeInt32LE(word | 0, end - 12 + 4 * i));
+  }
+  writeFileSync(path, bytes);
 }
 
 /**

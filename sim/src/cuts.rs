@@ -10,6 +10,8 @@ const SINGLE: &[Fault] = &[
     Fault::Kill,
     Fault::PowerCut,
     Fault::TornPowerCut,
+    Fault::LogLost,
+    Fault::DatabaseReplaced,
     Fault::SyncFails,
     Fault::SyncFailsAndForgets,
     Fault::SyncFailsYetLands,
@@ -48,12 +50,15 @@ impl Cuts {
     pub fn singles() -> Cuts {
         let mut cuts = Cuts::of(scenarios::all().iter());
         cuts.cuts[0].step = 0;
+        cuts.add_last_step(scenarios::around(Action::Upgrade));
+        cuts.add_last_step(scenarios::around(Action::Move(0)));
         cuts.extended(SINGLE)
     }
 
     /// The second cut falls anywhere after the first, recovery included.
     pub fn pairs() -> Cuts {
-        let small = Cuts::of(scenarios::all().iter().filter(|scenario| scenario.is_small));
+        let mut small = Cuts::of(scenarios::all().iter().filter(|scenario| scenario.is_small));
+        small.add_last_step(scenarios::around(Action::Upgrade));
         small.extended(FIRST_OF_PAIR).extended(SECOND_OF_PAIR)
     }
 
@@ -69,6 +74,13 @@ impl Cuts {
         let bases: Vec<Plan> = scenarios.map(Scenario::plan).collect();
         let cuts = (0..bases.len()).map(|base| Cut { base, step: 1, injections: Vec::new() });
         Cuts { cuts: cuts.collect(), bases }
+    }
+
+    /// Adds a plan that is cut from its last step on.
+    fn add_last_step(&mut self, plan: Plan) {
+        let (base, step) = (self.bases.len(), plan.steps.len() - 1);
+        self.cuts.push(Cut { base, step, injections: Vec::new() });
+        self.bases.push(plan);
     }
 
     fn plan_of(&self, cut: &Cut) -> Plan {

@@ -10,7 +10,7 @@ use proptest::{bool, option};
 
 use crate::flow::{Flow, Statement};
 use crate::generate::{
-    CRASHES, FLOW_IDS, fault_kinds, flows, injection, statement_kinds, step, trigger,
+    CRASHES, FLOW_IDS, fault_kinds, flows, injection, rehouse, statement_kinds, step, trigger,
 };
 use crate::plan::{Action, Injection, Settings, Step, Trigger};
 use crate::trigger::{Missed, On, Topic};
@@ -137,6 +137,7 @@ fn action(
         2 => id().prop_map(Action::Revoke),
         3 => id().prop_map(|id| Action::Deploy(format!("{id}@2"))),
         1 => Just(Action::Drain { within_ms: 20 }),
+        2 => rehouse(),
     ];
     let at = select(&[Point::Now, Point::Alarm, Point::Write, Point::Sync][..]);
     let downtime = (select(CRASHES), at, 0..=5 * period).prop_map(|(fault, at, ms)| {

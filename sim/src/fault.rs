@@ -45,8 +45,12 @@ pub enum Fault {
     TornPowerCut,
     /// The parent gets no CPU for `ms`.
     Pause,
-    /// The parent is killed, and a byte of a stored journal changes.
+    /// The parent is killed, and any byte of any of the store's files changes.
     FlipByte,
+    /// The parent is killed, and the log is deleted or cut short.
+    LogLost,
+    /// The parent is killed, and the database is emptied or an earlier version is copied over it.
+    DatabaseReplaced,
     ClockForward,
     ClockBack,
     /// For `ms`, no file can grow.
@@ -116,8 +120,8 @@ impl Fault {
         use Point::*;
         match self {
             // A read changes nothing, so a crash before it is the same as one after it.
-            Kill | PowerCut | TornPowerCut | Pause | FlipByte | ClockForward | ClockBack
-            | DiskFull | WorkerDies => &[
+            Kill | PowerCut | TornPowerCut | Pause | FlipByte | LogLost | DatabaseReplaced
+            | ClockForward | ClockBack | DiskFull | WorkerDies => &[
                 Now, Open, Write, Sync, Spawn, Feed, Call, Turn, Query, Effect, Reply, Alarm,
                 Answer,
             ],

@@ -19,6 +19,7 @@ use crate::{Fault, Plan, Point, daemon, fleet, instance, program};
 
 const METHODS: &[Method] = &[Method::Get, Method::Post, Method::Put, Method::Patch];
 pub(crate) const CRASHES: &[Fault] = &[Fault::Kill, Fault::PowerCut, Fault::TornPowerCut];
+const DAMAGE: &[Fault] = &[Fault::FlipByte, Fault::LogLost, Fault::DatabaseReplaced];
 pub(crate) const FLOW_IDS: &[&str] = &["a", "b", "c"];
 
 pub fn generate(seed: u64) -> Plan {
@@ -190,8 +191,7 @@ pub(crate) fn step(action: impl Strategy<Value = Action>) -> impl Strategy<Value
 
 /// Some seeds have no fault, and some have no crash to hide what another fault does.
 pub(crate) fn fault_kinds() -> impl Strategy<Value = Vec<Fault>> {
-    let others =
-        Fault::VARIANTS.iter().filter(|it| !CRASHES.contains(it) && **it != Fault::FlipByte);
+    let others = Fault::VARIANTS.iter().filter(|it| !CRASHES.contains(it) && !DAMAGE.contains(it));
     let others: Vec<Fault> = others.copied().collect();
     let disk = vec![
         Fault::SyncFails,
@@ -207,8 +207,9 @@ pub(crate) fn fault_kinds() -> impl Strategy<Value = Vec<Fault>> {
         1 => subsequence(disk.clone(), 1..4),
         4 => crashes(),
         8 => mixed(subsequence(others, 1..6).boxed()),
-        2 => mixed(subsequence(disk, 1..4).boxed()),
-        1 => mixed(Just(vec![Fault::FlipByte]).boxed()),
+        2 => mixed(subsequence(disk.clone(), 1..4).boxed()),
+        1 => subsequence(DAMAGE, 1..4),
+        2 => mixed(subsequence([DAMAGE, DAMAGE, &disk].concat(), 2..7).boxed()),
     ]
 }
 
@@ -217,7 +218,7 @@ pub(crate) fn injection(faults: Vec<Fault>) -> impl Strategy<Value = Injection> 
         let fault = faults[index];
         let at = option::weighted(0.6, select(fault.points()));
         let skip = prop_oneof![3 => 0..3u32, 1 => 0..12u32, 1 => 0..60u32];
-        let storms = if CRASHES.contains(&fault) { 4 } else { 0 };
+        let storms = if CRASHES.contains(&fault) || DAMAGE.contains(&fault) { 4 } else { 0 };
         let again = prop_oneof![4 => Just(0), 2 => 1..6u32, storms => 6..30u32];
         (at, skip, again, bool::weighted(0.2), select(fault.durations())).prop_map(
             move |(at, skip, again, stacked, ms)| Injection { fault, at, skip, again, stacked, ms },
@@ -246,7 +247,13 @@ fn operation(ids: &'static [&str]) -> impl Strategy<Value = Action> {
         2 => bool::weighted(0.7).prop_map(move |ack| op("inbox.read", json!({ "agent": AGENT, "ack": ack }))),
         1 => Just(op("run.list", json!({}))),
         1 => Just(op("flow.list", json!({}))),
+        1 => rehouse(),
     ]
+}
+
+/// What an operator does to the store's files.
+pub(crate) fn rehouse() -> impl Strategy<Value = Action> {
+    prop_oneof![select(&[0, 30, 2_000][..]).prop_map(Action::Move), Just(Action::Upgrade)]
 }
 
 /// Two versions of each.

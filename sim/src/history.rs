@@ -69,6 +69,20 @@ pub enum Observation {
     BackedUp,
     /// That copy took the disk's place, and all who were asking gave up.
     Restored,
+    /// The store, which has so many unfinished runs, is now in other files.
+    Copied {
+        unfinished: usize,
+    },
+    /// The store was rewritten in format 1.
+    Downgraded,
+    /// This file was deleted, cut short, or replaced by an earlier version of itself.
+    Replaced(File),
+    /// The parent read a flipped byte of the database or the log.
+    FlipRead {
+        file: File,
+        /// It read a page, and not a header or a frame that it was recovering.
+        is_page: bool,
+    },
     /// This run, as it was last shown, is no longer listed.
     Pruned {
         run: Box<Run>,
@@ -187,7 +201,7 @@ pub enum Observation {
         tries: usize,
         alarm: bool,
     },
-    /// basal said that its store is damaged.
+    /// basal said that its store is damaged. The damage is then undone, if a fault did it.
     Damaged {
         message: String,
     },
@@ -205,6 +219,8 @@ pub enum Stop {
     Drained,
     /// It exited because its store could not be used.
     Failed,
+    /// It exited to ask whether its store was moved or copied.
+    Asks,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -422,6 +438,7 @@ pub enum File {
     Log,
     /// The rollback journal, used only to switch a new store to the log.
     Rollback,
+    Position,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]

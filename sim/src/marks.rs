@@ -49,7 +49,37 @@ pub(crate) const MARKS: &[Mark] = &[
         };
         during(facts, failing, |it| matches!(it, Observation::Replied { .. }))
     }),
-    ("damage_detected", |facts| any(facts, |it| matches!(it, Observation::Damaged { .. }))),
+    ("flipped_page_refused", |facts| {
+        refused(facts, Observation::FlipRead { file: File::Database, is_page: true })
+    }),
+    ("flipped_log_refused", |facts| {
+        refused(facts, Observation::FlipRead { file: File::Log, is_page: false })
+    }),
+    ("lost_log_refused", |facts| refused(facts, Observation::Replaced(File::Log))),
+    ("replaced_database_refused", |facts| refused(facts, Observation::Replaced(File::Database))),
+    ("harmless_loss_of_log", |facts| {
+        let lost = |it: &Observation| match it {
+            Observation::Replaced(File::Log) => Some(true),
+            Observation::Damaged { .. } => Some(false),
+            _ => None,
+        };
+        during(facts, lost, |it| *it == Observation::Ready)
+    }),
+    ("crash_in_upgrade", |facts| {
+        let upgrading = |it: &Observation| match it {
+            Observation::Downgraded => Some(true),
+            Observation::Ready => Some(false),
+            _ => None,
+        };
+        during(facts, upgrading, |it| is_crash_at(it, Point::Write))
+    }),
+    ("copy_refuses_to_serve", |facts| any(facts, |it| *it == Observation::Stopped(Stop::Asks))),
+    ("copy_refuses_a_command", |facts| {
+        any(
+            facts,
+            |it| matches!(it, Observation::Retried { code, .. } if code == "moved_or_copied"),
+        )
+    }),
     ("drained", |facts| any(facts, |it| *it == Observation::Stopped(Stop::Drained))),
     ("one_sync_for_two_runs", |facts| {
         let mut last = None;
@@ -384,6 +414,15 @@ fn during(
         within = edge(what).unwrap_or(within);
         hit
     })
+}
+
+/// Whether basal refused its store for this cause, before it next wrote anything.
+fn refused(facts: &Facts, cause: Observation) -> bool {
+    let edge = |it: &Observation| match it {
+        Observation::Disk { .. } => Some(false),
+        _ => (*it == cause).then_some(true),
+    };
+    during(facts, edge, |it| matches!(it, Observation::Damaged { .. }))
 }
 
 /// Whether two observations have the same name, with a crash between them.

@@ -79,7 +79,7 @@ pub struct Step {
     pub action: Action,
 }
 
-/// The next step waits for those that steer a flow, and for `Restore`. The rest go on beside it.
+/// The next step waits for those that steer a flow, and for `Restore`, `Move` and `Upgrade`. The rest go on beside it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Action {
@@ -113,6 +113,10 @@ pub enum Action {
     Backup,
     /// Goes back to that copy, once.
     Restore,
+    /// Copies the store to other files, and so many milliseconds later says that it was moved.
+    Move(u64),
+    /// Rewrites the store as a killed release 0.1.0 would have left it.
+    Upgrade,
     /// Gives a verdict on every unknown outcome.
     Reconcile,
     Drain {

@@ -53,6 +53,15 @@ pub fn all() -> Vec<Scenario> {
     ]
 }
 
+/// A plan whose last step comes while a run sleeps between two effects.
+pub fn around(action: Action) -> Plan {
+    let flow = Flow::new("sleeper", vec![Fetch(Post), Count, Sleep(1_000), Fetch(Post), Count]);
+    let mut plan = Scenario { flow, runs: 1, is_small: true, is_program: false }.plan();
+    // A cut goes between these two, which have no time between them.
+    plan.steps.extend([Step { after_ms: 100, action: Action::Answer }, action.into()]);
+    plan
+}
+
 impl Scenario {
     pub fn submit(&self) -> Submit {
         Submit { flow: self.flow.name(), as_operator: true, acks: true, ..Submit::default() }

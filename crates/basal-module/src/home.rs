@@ -43,8 +43,10 @@ impl Home {
         &self.path
     }
 
-    /// The store's path. SQLite would create it for all to read, so it is created here.
+    /// The store's path, for whoever has its lock. SQLite would create it for all to read, so it is
+    /// created here.
     pub fn store(&self) -> io::Result<PathBuf> {
+        crate::swap::finish(&self.path)?;
         let path = self.path.join(STORE);
         if !path.exists() {
             self.private_file(STORE)?;

@@ -23,6 +23,7 @@ pub mod real;
 mod restore;
 mod service;
 mod socket;
+mod swap;
 mod tokens;
 mod words;
 

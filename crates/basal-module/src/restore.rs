@@ -1,6 +1,6 @@
-//! Putting a backup in the store's place. The store is not touched until the copy has proved sound.
+//! Restoring a backup, or what is left of the home's own store. The store is not touched until a
+//! copy has proved sound.
 
-use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -8,14 +8,22 @@ use std::path::{Path, PathBuf};
 use basal_core::{Failure, Json};
 use basal_runtime::Mode;
 use basal_runtime::ops::Caller;
-use basal_store::{FileDisk, Store};
+use basal_runtime::ops::upkeep::Verified;
+use basal_store::{FileDisk, Store, StoreError};
 
 use crate::holder::Holder;
 use crate::home::{Home, STORE};
-use crate::{io_failure, tokens};
+use crate::{io_failure, os, swap, tokens};
 
-/// Gives the place where the old store is kept, if there was one.
-pub async fn restore(home: &Home, backup: &Path) -> Result<Option<PathBuf>, Failure> {
+pub struct Restored {
+    /// How many runs the store now has.
+    pub runs: u64,
+    /// Where the old store is kept, if there was one.
+    pub old_store: Option<PathBuf>,
+}
+
+/// Without a backup, it restores the home's own store, which must be a copy or have lost commits.
+pub async fn restore(home: &Home, backup: Option<&Path>) -> Result<Restored, Failure> {
     let lock = home.lock_unless_claimed().map_err(io_failure("lock the store"))?;
     let _lock = lock.ok_or_else(|| {
         Failure::new(
@@ -23,79 +31,111 @@ pub async fn restore(home: &Home, backup: &Path) -> Result<Option<PathBuf>, Fail
             "the store is in use; stop `ck-basal serve` and other commands first",
         )
     })?;
+    swap::finish(home.path()).map_err(io_failure("finish an earlier restore"))?;
     let scratch = tempfile::Builder::new().prefix("restoring-").tempdir_in(home.path());
-    let scratch = scratch.map_err(io_failure("make room for the backup"))?;
-    let copy = copy(backup, scratch.path())
-        .map_err(io_failure(format!("restore {}", backup.display())))?;
-    settle(home, &copy).await.map_err(|failure| Failure {
-        message: format!(
-            "{} cannot be restored, and nothing has changed: {failure}",
-            backup.display()
-        ),
+    let scratch = scratch.map_err(io_failure("make room for a copy"))?;
+    let [mut store, mut copy] = [home.path(), scratch.path()].map(|it| FileDisk(it.join(STORE)));
+    let source = backup.unwrap_or(&store.0).display().to_string();
+    match backup {
+        Some(backup) => {
+            copy_backup(backup, &copy.0).map_err(io_failure(format!("restore {source}")))?;
+        }
+        None => {
+            home.store().map_err(io_failure(format!("open {source}")))?;
+            check_is_needed(&mut store)?;
+            copy_what_is_left(&store, &mut copy)?;
+        }
+    }
+    let runs = settle(home, copy).await.map_err(|failure| Failure {
+        message: format!("{source} cannot be restored, and nothing has changed: {failure}"),
         ..failure
     })?;
+    if store.0.exists() && store.log().exists() {
+        // With its log folded in, a sound store can be restored in its turn.
+        let _ = Store::open(&mut store).and_then(Store::close);
+    }
     // First, so that no crash leaves a restored store with the old tokens.
     tokens::reissue(home)?;
-    swap(home, &copy).map_err(io_failure("put the backup in place"))
+    let old_store = swap::begin(home.path(), scratch.path());
+    Ok(Restored { runs, old_store: old_store.map_err(io_failure("put the store in place"))? })
 }
 
-fn copy(backup: &Path, folder: &Path) -> io::Result<PathBuf> {
+fn copy_backup(backup: &Path, to: &Path) -> io::Result<()> {
     let (mut source, mut head) = (File::open(backup)?, Vec::new());
     source.by_ref().take(100).read_to_end(&mut head)?;
     // An empty file, or a database with no format number, would open as a new and empty store.
     if !head.starts_with(b"SQLite format 3\0") || head.get(60..64).is_none_or(|it| it == [0; 4]) {
         return Err(io::Error::other("it is not a backup of basal's store"));
     }
-    if log_of(backup).metadata().is_ok_and(|log| log.len() > 0) {
+    if FileDisk(backup.to_owned()).log().metadata().is_ok_and(|log| log.len() > 0) {
         return Err(io::Error::other("it is a store with a log beside it; use `ck-basal backup`"));
     }
-    let (mut file, path) = tempfile::NamedTempFile::new_in(folder)?.keep()?;
-    io::copy(&mut head.chain(source), &mut file)?;
-    file.sync_all()?;
-    Ok(path)
+    write_private(head.chain(source), to)
 }
 
-/// Checks the copy, and marks in it that the world has moved on.
-async fn settle(home: &Home, copy: &Path) -> Result<(), Failure> {
-    let holder = Holder::apart(home, Box::new(FileDisk(copy.to_owned())), Mode::Restore)?;
+/// A command that was meant for another home must not fail this one's runs.
+fn check_is_needed(store: &mut FileDisk) -> Result<(), Failure> {
+    let is_copy = match Store::open(store) {
+        Err(StoreError::Lost(_) | StoreError::Corrupt(_)) => return Ok(()),
+        opened => opened.and_then(|it| Ok((it.is_copy(), it.close()?)))?.0,
+    };
+    is_copy.then_some(()).ok_or_else(|| {
+        let message = format!(
+            "{} is no copy and has lost no commits, so nothing has changed. To restore it all the \
+             same, run `ck-basal backup FILE` and then `ck-basal restore FILE`",
+            store.0.display()
+        );
+        Failure::new("nothing_to_restore", message)
+    })
+}
+
+/// Copies the latest state that the store's files still hold.
+fn copy_what_is_left(store: &FileDisk, copy: &mut FileDisk) -> Result<(), StoreError> {
+    let database = (store.0.clone(), copy.0.clone());
+    let (log, position) = ((store.log(), copy.log()), (store.position(), copy.position()));
+    let choices: [&[_]; 3] = [
+        // The database has reached the position, so a damaged log would only hide its later pages.
+        &[&database, &position],
+        // The log is good up to the damage.
+        &[&database, &log],
+        &[&database],
+    ];
+    let mut opened = Ok(());
+    for files in choices {
+        for (_, to) in [&database, &log, &position].into_iter().filter(|it| it.1.exists()) {
+            fs::remove_file(to)?;
+        }
+        for (from, to) in files.iter().filter(|it| it.0.exists()) {
+            write_private(File::open(from)?, to)?;
+        }
+        opened = Store::open(copy).and_then(Store::close);
+        if !matches!(opened, Err(StoreError::Lost(_) | StoreError::Corrupt(_))) {
+            break;
+        }
+    }
+    opened.map_err(|error| match error {
+        // This command cannot help, so the message must not name it again.
+        StoreError::Lost(what) => StoreError::Corrupt(what),
+        error => error,
+    })
+}
+
+fn write_private(mut source: impl Read, to: &Path) -> io::Result<()> {
+    let mut file = os::private_file().write(true).create_new(true).open(to)?;
+    io::copy(&mut source, &mut file)?;
+    file.sync_all()
+}
+
+/// Checks the copy, and marks in it that the world has moved on. Gives its number of runs.
+async fn settle(home: &Home, copy: FileDisk) -> Result<u64, Failure> {
+    let holder = Holder::apart(home, Box::new(copy), Mode::Restore)?;
     let op =
         |name| holder.handle.op(Caller::Operator, None, name, Json::of(&serde_json::Map::new()));
     let settled = async {
-        op("store.verify").await?;
-        op("store.restored").await
+        let verified = op("store.verify").await?;
+        op("store.restored").await.map(|_| verified)
     }
     .await;
     holder.stop(0).await?;
-    settled.map(drop)
-}
-
-fn swap(home: &Home, copy: &Path) -> io::Result<Option<PathBuf>> {
-    if log_of(copy).exists() {
-        return Err(io::Error::other("the copy did not close cleanly"));
-    }
-    let store = home.path().join(STORE);
-    let stamp = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ");
-    let aside = home.path().join(format!("store-before-{stamp}.db"));
-    let had_store = store.exists();
-    if had_store {
-        // With its log folded in, a sound store stays whole wherever a crash cuts what follows.
-        let _ = Store::open(&mut FileDisk(store.clone())).and_then(Store::close);
-        if fs::hard_link(&store, &aside).is_err() {
-            fs::copy(&store, &aside)?;
-        }
-    }
-    // SQLite would play the old store's log into the new one.
-    if log_of(&store).exists() {
-        fs::rename(log_of(&store), log_of(&aside))?;
-    }
-    basal_host::sync_folder(home.path())?;
-    fs::rename(copy, &store)?;
-    basal_host::sync_folder(home.path())?;
-    Ok(had_store.then_some(aside))
-}
-
-fn log_of(store: &Path) -> PathBuf {
-    let mut path = OsString::from(store);
-    path.push("-wal");
-    path.into()
+    Ok(settled?.read::<Verified>().expect("the op answers with its own type").runs)
 }

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use basal_core::event::Event;
-use basal_core::{Change, Core, Failure, Json, Now, Publication, Published, Read, Seen};
+use basal_core::{
+    Change, Core, Failure, FlowNumber, Json, Now, Publication, Published, Read, Seen,
+};
 use basal_store::{Store, StoreError};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -75,6 +77,18 @@ impl Desk<'_> {
         }
         let waits = self.store.waits_for(&event)?;
         Ok(self.core.publish(self.now, Publication { event, published_at, seen, receipts, waits }))
+    }
+
+    /// Refuses in a store that may be a copy. An op asks this before it changes anything.
+    pub fn may_wake(&self) -> Result<(), Failure> {
+        if self.store.is_copy() { Err(StoreError::MovedOrCopied.into()) } else { Ok(()) }
+    }
+
+    /// Lets a flow's runs go on. Ops call this, and never the core's own.
+    pub fn wake(&mut self, flow: FlowNumber) -> Result<(), Failure> {
+        self.may_wake()?;
+        self.core.wake(self.now, flow);
+        Ok(())
     }
 
     /// Stages a change that needs no decision.

@@ -4,6 +4,7 @@
 
 pub mod bus;
 pub mod channels;
+mod copies;
 mod desk;
 mod driver;
 mod handle;

@@ -17,7 +17,7 @@ use crate::views::RunView;
 use crate::{Handle, Page};
 
 /// No flow has the number 0.
-const NOTES: KvSpace = KvSpace { flow: 0, epoch: 0 };
+pub(crate) const NOTES: KvSpace = KvSpace { flow: 0, epoch: 0 };
 
 /// The driver, for the length of one piece of work. All that is done through it is one commit.
 pub struct Link<'a, 'b>(pub(crate) &'a mut Desk<'b>);

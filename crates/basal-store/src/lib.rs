@@ -4,26 +4,38 @@
 
 mod apply;
 mod columns;
+mod copies;
+mod disk;
 mod error;
 mod events;
+mod file_disk;
+mod header;
+mod identity;
 mod journal;
 mod open;
+mod page;
+mod position;
 mod queries;
 mod snapshot;
 mod sweep;
+mod vfs;
 
 use std::mem;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use basal_core::Change;
-use rusqlite::Connection;
+use rusqlite::wal::CheckpointMode;
+use rusqlite::{Connection, MAIN_DB};
 
+pub use disk::{BoundedMemoryDisk, Disk, FileId, Files, MemoryDisk, Upkeep};
 pub use error::StoreError;
-pub use open::{BoundedMemoryDisk, Disk, FileDisk, MemoryDisk, Upkeep};
+pub use file_disk::FileDisk;
 pub use queries::{Page, RunFilter, StoredRun};
 pub use sweep::Sweep;
+pub use vfs::register_checksums;
 
+use identity::Identity;
 use journal::Chains;
 
 pub type Result<T> = std::result::Result<T, StoreError>;
@@ -53,6 +65,7 @@ impl Commit {
 /// the disk holds is then unknown: drop it and open it again.
 pub struct Store {
     db: Connection,
+    identity: Identity,
     chains: Chains,
     staged: Vec<Change>,
     batches: u64,
@@ -62,7 +75,8 @@ pub struct Store {
     durability: Durability,
     unsynced: bool,
     /// Set by each commit.
-    checkpoint_due: Arc<AtomicBool>,
+    log_frames: Arc<AtomicU32>,
+    checkpoint_frames: u32,
     failure: Option<StoreError>,
 }
 
@@ -107,8 +121,13 @@ impl Store {
         self.commit(Durability::Synced)?;
         // The copy is synced as the last transaction was.
         self.begin(Durability::Synced).and_then(|()| self.execute("COMMIT", []))?;
-        let fill = |()| self.db.execute("VACUUM INTO ?", [path]).map_err(std::io::Error::other);
-        Ok(disk.create_backup(path).and_then(fill).map(drop))
+        self.guarded(|store| {
+            store.identity.check_database()?;
+            match disk.create_backup(path).map(|()| store.db.execute("VACUUM INTO ?", [path])) {
+                Ok(Err(error)) if error::is_damage(&error) => Err(error.into()),
+                filled => Ok(filled.and_then(|it| it.map(drop).map_err(std::io::Error::other))),
+            }
+        })
     }
 
     /// The error that stopped the store, if one has.
@@ -123,11 +142,18 @@ impl Store {
 
     /// Closes a healthy store so that it is one file. Dropping it instead writes nothing.
     pub fn close(mut self) -> Result<()> {
-        self.commit(Durability::Written)?;
+        // Closing makes a checkpoint, so what is said at `finish_transaction` holds here too.
+        self.commit(Durability::Synced)?;
+        self.identity.check_database()?;
         open::close(self.db)
     }
 
+    fn is_checkpoint_due(&self) -> bool {
+        self.log_frames.load(Ordering::Relaxed) >= self.checkpoint_frames
+    }
+
     fn begin(&mut self, durability: Durability) -> Result<()> {
+        let durability = if self.is_checkpoint_due() { Durability::Synced } else { durability };
         if mem::replace(&mut self.durability, durability) != durability {
             // Never OFF, which skips the syncs around a checkpoint too.
             self.db.execute_batch(match durability {
@@ -148,17 +174,37 @@ impl Store {
         Ok(())
     }
 
+    /// A checkpoint follows only a commit that is synced and recorded. If the log were damaged after
+    /// the recorded position, its earlier pages would otherwise hide the database's later ones.
     fn finish_transaction(&mut self) -> Result<()> {
         // Journal rows carry the uptime, which spares most commits a page.
         if !self.chains.finish(&self.db, self.uptime)? {
             self.execute("UPDATE meta SET commits = commits + 1, uptime = ?", [self.uptime])?;
         }
+        self.identity.before_commit(&self.db)?;
         self.execute("COMMIT", [])?;
         self.unsynced = self.durability == Durability::Written;
-        if self.checkpoint_due.load(Ordering::Relaxed) {
-            self.db.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?;
+        if self.unsynced {
+            return Ok(());
+        }
+        self.identity.record(self.log_frames.load(Ordering::Relaxed))?;
+        if self.is_checkpoint_due() {
+            self.identity.check_database()?;
+            self.db.wal_checkpoint_v2(Some(MAIN_DB), CheckpointMode::PASSIVE)?;
+            self.identity.after_checkpoint();
+            self.log_frames.store(0, Ordering::Relaxed);
         }
         Ok(())
+    }
+
+    /// Changes the store directly, as part of the next commit.
+    fn edit<T>(&mut self, edit: impl FnOnce(&mut Store) -> Result<T>) -> Result<T> {
+        self.query(|store| {
+            if store.db.is_autocommit() {
+                store.begin(Durability::Written)?;
+            }
+            edit(store)
+        })
     }
 
     /// Runs a query that sees every staged change.

@@ -1,159 +1,75 @@
-//! The disk seam, and bringing a store to a state that may be acted on.
+//! Bringing a store to a state that may be acted on.
 
 use std::convert::identity;
-use std::fs::OpenOptions;
-use std::io::{self, Read, Seek, Write};
-use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU32, Ordering};
 
-use rusqlite::Connection;
 use rusqlite::config::DbConfig;
 use rusqlite::hooks::Wal;
+use rusqlite::wal::CheckpointMode;
+use rusqlite::{Connection, FileControl, MAIN_DB};
 
+use crate::header::{CHECKED_FORMAT, Header};
+use crate::identity::Identity;
 use crate::journal::Chains;
-use crate::{Durability, Result, Store, StoreError};
+use crate::page::TRAILER_BYTES;
+use crate::{Disk, Durability, Result, Store, StoreError, Upkeep};
 
 /// Each takes a store from one format to the next. A released one never changes.
-const MIGRATIONS: &[&str] = &[include_str!("schema.sql")];
-
-/// How much may pile up before the store tidies it. Any values are safe.
-#[derive(Debug, Clone, Copy)]
-pub struct Upkeep {
-    /// The log is folded into the database, and then overwritten, once it has this many pages.
-    pub checkpoint_pages: i32,
-    /// The most journal rows that start-up has to scan.
-    pub scan_rows: u64,
-}
-
-impl Default for Upkeep {
-    fn default() -> Upkeep {
-        Upkeep { checkpoint_pages: 1000, scan_rows: 4096 }
-    }
-}
-
-/// The disk seam. Below it lies SQLite's file layer; above it, the same SQL and settings run on a
-/// real disk and a simulated one.
-pub trait Disk {
-    fn connect(&mut self) -> rusqlite::Result<Connection>;
-
-    /// Writes the write-ahead log over itself, if there is one. After a failed sync Linux goes on
-    /// serving pages that it will never write unless they are written again.
-    fn rewrite_log(&mut self) -> io::Result<()>;
-
-    /// Makes the empty file that a backup will fill, which only this user may read.
-    fn create_backup(&mut self, path: &str) -> io::Result<()> {
-        let mut options = OpenOptions::new();
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        options.write(true).create_new(true).open(path).map(drop)
-    }
-
-    fn upkeep(&self) -> Upkeep {
-        Upkeep::default()
-    }
-}
-
-/// The store as a file on a real disk.
-pub struct FileDisk(pub PathBuf);
-
-impl Disk for FileDisk {
-    fn connect(&mut self) -> rusqlite::Result<Connection> {
-        Connection::open(&self.0)
-    }
-
-    fn rewrite_log(&mut self) -> io::Result<()> {
-        let mut path = self.0.clone().into_os_string();
-        path.push("-wal");
-        let mut log = match OpenOptions::new().read(true).write(true).open(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
-            opened => opened?,
-        };
-        let mut bytes = Vec::new();
-        log.read_to_end(&mut bytes)?;
-        log.rewind()?;
-        log.write_all(&bytes)
-    }
-}
-
-/// A [`MemoryDisk`] that is full at this many MiB.
-pub struct BoundedMemoryDisk(pub u32);
-
-impl Disk for BoundedMemoryDisk {
-    fn connect(&mut self) -> rusqlite::Result<Connection> {
-        const PAGES_PER_MIB: u32 = 256;
-        let db = MemoryDisk.connect()?;
-        db.pragma_update(None, "max_page_count", self.0 * PAGES_PER_MIB)?;
-        Ok(db)
-    }
-
-    fn rewrite_log(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-/// A scratch store that is gone when it is closed.
-pub struct MemoryDisk;
-
-impl Disk for MemoryDisk {
-    fn connect(&mut self) -> rusqlite::Result<Connection> {
-        Connection::open_in_memory()
-    }
-
-    fn rewrite_log(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
+const MIGRATIONS: &[&str] = &[include_str!("format-1.sql"), include_str!("format-2.sql")];
+const FORMAT: u32 = MIGRATIONS.len() as u32;
 
 impl Store {
-    /// Opens or creates a store. All that it then shows would survive a power cut.
+    /// Opens or creates a store. All that it then shows would survive a power cut. A store that is
+    /// refused is left as it was.
     pub fn open(disk: &mut dyn Disk) -> Result<Store> {
         let mut db = disk.connect()?;
         db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-        db.execute_batch("PRAGMA locking_mode = EXCLUSIVE")?;
-        let found: u32 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
-        let known = MIGRATIONS.len() as u32;
-        if found > known {
-            return Err(StoreError::Newer { found, known });
-        }
+        let mut identity = Identity::read(disk.files()?)?;
+        let format = check(&db, &mut identity).map_err(|error| match error {
+            StoreError::Corrupt(what) if identity.has_log => {
+                StoreError::Lost(format!("store.db cannot be read with store.db-wal ({what})"))
+            }
+            error => error,
+        })?;
 
-        disk.rewrite_log()?;
-        db.execute_batch(
-            "PRAGMA synchronous = FULL;
-             PRAGMA fullfsync = ON;
-             
-             PRAGMA journal_size_limit = 8388608;
-             PRAGMA temp_store = MEMORY;",
-        )?;
-        // The switch commits after its row is given, so its error comes only with a further step.
-        db.prepare("PRAGMA journal_mode = WAL")?
-            .query_map([], |_| Ok(()))?
-            .try_for_each(identity)?;
-        db.set_prepared_statement_cache_capacity(96);
+        identity.take_over()?;
+        configure(&db)?;
         let Upkeep { checkpoint_pages, scan_rows } = disk.upkeep();
         // SQLite's own automatic checkpoint swallows errors, and one in this hook loses its cause.
-        // A failed sync must be noticed, so the hook only says when the store is to make one.
-        let checkpoint_due = Arc::new(AtomicBool::new(false));
-        let due = checkpoint_due.clone();
-        db.wal_hook(Some(move |_: &mut Wal, pages| {
-            due.store(pages >= checkpoint_pages, Ordering::Relaxed);
+        // A failed sync must be noticed, so the hook only counts, and the store makes checkpoints.
+        let log_frames = Arc::new(AtomicU32::new(0));
+        let counted = log_frames.clone();
+        db.wal_hook(Some(move |_: &mut Wal, frames: i32| {
+            counted.store(frames.cast_unsigned(), Ordering::Relaxed);
             Ok(())
         }))?;
+        if format < CHECKED_FORMAT {
+            make_room_for_checksums(&db, format, identity.header)?;
+        }
 
         // After a process is killed its unsynced commits look like any others, until a power cut
         // takes them. So one synced write and a checkpoint come before anything is read.
         db.execute_batch("BEGIN")?;
-        for migration in &MIGRATIONS[found as usize..] {
+        for migration in &MIGRATIONS[format as usize..] {
             db.execute_batch(migration)?;
-            db.pragma_update(None, "user_version", known)?;
+            db.pragma_update(None, "user_version", FORMAT)?;
         }
+        identity.before_commit(&db)?;
         db.execute_batch("UPDATE meta SET commits = commits + 1; COMMIT")?;
-        db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
+        // A home that has only been looked at has nothing to lose, and may take another store.
+        if identity.has_record() || db.prepare("SELECT 1 FROM flows")?.exists([])? {
+            identity.record(log_frames.load(Ordering::Relaxed))?;
+        }
+        db.wal_checkpoint_v2(Some(MAIN_DB), CheckpointMode::TRUNCATE)?;
+        identity.after_checkpoint();
+        log_frames.store(0, Ordering::Relaxed);
 
         let (chains, uptime) = Chains::load(&db, scan_rows)?;
         let swept_at = db.query_row("SELECT swept_at FROM meta", [], |row| row.get(0))?;
         Ok(Store {
             db,
+            identity,
             swept_at,
             chains,
             staged: Vec::new(),
@@ -161,10 +77,59 @@ impl Store {
             uptime,
             durability: Durability::Synced,
             unsynced: false,
-            checkpoint_due,
+            log_frames,
+            checkpoint_frames: checkpoint_pages.cast_unsigned(),
             failure: None,
         })
     }
+}
+
+/// Writes nothing. Gives the format of a store that may be opened.
+fn check(db: &Connection, identity: &mut Identity) -> Result<u32> {
+    let readable = |found| match found > FORMAT {
+        true => Err(StoreError::Newer { found, known: FORMAT }),
+        false => Ok(found),
+    };
+    // The header first, since a later format may have other checksums.
+    readable(identity.header.map_or(0, |header| header.format))?;
+    db.execute_batch("PRAGMA locking_mode = EXCLUSIVE")?;
+    let format = readable(db.pragma_query_value(None, "user_version", |row| row.get(0))?)?;
+    if format >= CHECKED_FORMAT {
+        // It gives -1 for a database that uses no log.
+        let (frames, _) = db.wal_checkpoint_v2(Some(MAIN_DB), CheckpointMode::NOOP)?;
+        identity.check(db, frames.try_into().unwrap_or(0))?;
+    } else if db.table_exists(Some(MAIN_DB), c"identity")? {
+        // A migration would put new checksums on any other damage.
+        return Err(StoreError::corrupt("its format number has changed"));
+    } else {
+        identity.check_absent()?;
+    }
+    Ok(format)
+}
+
+fn configure(db: &Connection) -> Result<()> {
+    // This counts when a database is created or rebuilt.
+    db.file_control(Some(MAIN_DB), FileControl::ReserveBytes(&mut (TRAILER_BYTES as i32)))?;
+    db.execute_batch(
+        "PRAGMA synchronous = FULL;
+         PRAGMA fullfsync = ON;
+         PRAGMA journal_size_limit = 8388608;
+         PRAGMA temp_store = MEMORY;",
+    )?;
+    // The switch commits after its row is given, so its error comes only with a further step.
+    db.prepare("PRAGMA journal_mode = WAL")?.query_map([], |_| Ok(()))?.try_for_each(identity)?;
+    db.set_prepared_statement_cache_capacity(96);
+    Ok(())
+}
+
+/// Rebuilds a database that an earlier release has made, in one commit to the log. The result is
+/// still a store of its old format, so a crash before the migration only repeats the rebuild.
+fn make_room_for_checksums(db: &Connection, format: u32, header: Option<Header>) -> Result<()> {
+    if format > 0 || header.is_some_and(|header| header.reserved_bytes != TRAILER_BYTES) {
+        // The rebuild's working copy is as large as the store.
+        db.execute_batch("PRAGMA temp_store = FILE; VACUUM; PRAGMA temp_store = MEMORY")?;
+    }
+    Ok(())
 }
 
 pub(crate) fn close(db: Connection) -> Result<()> {

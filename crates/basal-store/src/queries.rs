@@ -226,6 +226,9 @@ impl Store {
     /// Checks every page and every journal. Gives the number of runs.
     pub fn verify(&mut self) -> Result<u64> {
         self.query(|store| {
+            store.identity.check_database()?;
+            // A page's checksum is checked when it is read, so the cache must not answer.
+            store.db.release_memory()?;
             let problems: Vec<String> =
                 store.rows("PRAGMA integrity_check", [], |row| Ok(row.get(0)?))?;
             if problems != ["ok"] {

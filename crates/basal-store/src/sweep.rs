@@ -4,7 +4,7 @@ use basal_core::event::RECEIPTS_KEPT_MS;
 use basal_core::{FlowNumber, RunNumber};
 use rusqlite::params;
 
-use crate::{Durability, Result, Store};
+use crate::{Result, Store};
 
 /// So that a sweep holds up no call for long.
 const BATCH: usize = 256;
@@ -43,10 +43,7 @@ impl Store {
     /// Does a little of a sweep, and says whether it is over. `oldest_run` is the lowest number of
     /// a run that has not ended.
     pub fn sweep(&mut self, sweep: &mut Sweep, oldest_run: RunNumber) -> Result<bool> {
-        self.query(|store| {
-            if store.db.is_autocommit() {
-                store.begin(Durability::Written)?;
-            }
+        self.edit(|store| {
             sweep.stage = match &sweep.stage {
                 Stage::Runs { after } => store.sweep_runs(*after, sweep.runs_ended_before)?,
                 Stage::Receipts { after } => store.sweep_receipts(after, sweep.now)?,

@@ -2,7 +2,7 @@
 
 use basal_core::journal::{End, Entry, NoteKind, Record};
 use basal_core::*;
-use basal_store::{Durability, FileDisk, RunFilter, Store, StoreError};
+use basal_store::{Disk, Durability, FileDisk, RunFilter, Store, StoreError};
 use tempfile::TempDir;
 
 struct Place(TempDir);
@@ -35,9 +35,9 @@ impl Place {
         Store::open(&mut FileDisk(self.0.path().join("store.db")))
     }
 
-    /// Changes the closed store behind its back.
+    /// Changes the closed store as a bug would, so that its pages get good checksums.
     fn tamper(&self, sql: &str) {
-        let db = rusqlite::Connection::open(self.0.path().join("store.db")).unwrap();
+        let db = FileDisk(self.0.path().join("store.db")).connect().unwrap();
         assert!(db.execute(sql, []).unwrap() > 0);
     }
 }

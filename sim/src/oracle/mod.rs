@@ -14,6 +14,7 @@ mod activation;
 mod admission;
 mod budgets;
 mod bus;
+mod copies;
 mod dry_runs;
 mod durability;
 mod events;
@@ -73,6 +74,7 @@ pub enum Invariant {
     Vouching,
     Sinks,
     Bus,
+    Copies,
 }
 
 impl Invariant {
@@ -110,6 +112,7 @@ impl Invariant {
             Invariant::Vouching => (vouching::PROMISE, vouching::check),
             Invariant::Sinks => (sinks::PROMISE, sinks::check),
             Invariant::Bus => (bus::PROMISE, bus::check),
+            Invariant::Copies => (copies::PROMISE, copies::check),
         }
     }
 }

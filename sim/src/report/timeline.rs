@@ -91,6 +91,7 @@ fn disk_words(event: &Event) -> String {
         File::Database => "database",
         File::Log => "log",
         File::Rollback => "rollback journal",
+        File::Position => "position",
     };
     format!("{verb} {file}")
 }
@@ -98,7 +99,8 @@ fn disk_words(event: &Event) -> String {
 fn lane_of(fault: Fault) -> Lane {
     use crate::Point::{Call, Query, Read, Spawn, Sync, Write};
     match (fault, fault.points()[0]) {
-        (Fault::DiskFull | Fault::FlipByte, _) | (_, Sync | Write | Read) => Lane::Disk,
+        (Fault::DiskFull | Fault::FlipByte | Fault::LogLost | Fault::DatabaseReplaced, _)
+        | (_, Sync | Write | Read) => Lane::Disk,
         (Fault::WorkerDies, _) | (_, Spawn | Call) => Lane::Workers,
         (_, Query) => Lane::Hosts,
         _ => Lane::Parent,
@@ -183,6 +185,12 @@ fn describe(what: &Observation) -> (Lane, String) {
         Observation::Outage { ms } => (Hosts, format!("the bus is down for {ms} ms")),
         Observation::BackedUp => (Disk, "is copied".into()),
         Observation::Restored => (Disk, "is replaced by its copy".into()),
+        Observation::Copied { unfinished } => {
+            (Disk, format!("is copied to other files, with {unfinished} unfinished runs"))
+        }
+        Observation::Downgraded => (Disk, "is rewritten in format 1".into()),
+        Observation::Replaced(file) => (Disk, format!("{file:?} is lost or replaced")),
+        Observation::FlipRead { file, .. } => (Disk, format!("a flipped byte of {file:?} is read")),
         Observation::Pruned { run, .. } => (Operator, format!("finds {} pruned", run.run_id)),
         Observation::SentByDryRun { request } => {
             (Parent, format!("sends {} {} for a dry run", request.method, request.target))
@@ -192,6 +200,7 @@ fn describe(what: &Observation) -> (Lane, String) {
         Observation::Stopped(Stop::PowerCut) => (Parent, "loses power".into()),
         Observation::Stopped(Stop::Drained) => (Parent, "has drained".into()),
         Observation::Stopped(Stop::Failed) => (Parent, "exits, since its store failed".into()),
+        Observation::Stopped(Stop::Asks) => (Parent, "exits, to ask whether it was moved".into()),
         Observation::Damaged { message } => (Parent, message.clone()),
         Observation::Panicked { message } => (Parent, format!("panics: {message}")),
         Observation::Holding { workers, tries, alarm } => {

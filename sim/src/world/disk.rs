@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use basal_store::{Disk, Upkeep};
+use basal_store::{Disk, Files, Upkeep};
 use rsqlite_vfs::VfsErrorCode;
 use rusqlite::Connection;
 
@@ -20,6 +20,8 @@ impl From<Dead> for VfsErrorCode {
     }
 }
 
+const PAGE_BYTES: usize = 4096;
+
 pub struct SimDisk(pub LifeId);
 
 impl Disk for SimDisk {
@@ -33,12 +35,8 @@ impl Disk for SimDisk {
         vfs::connect(Mount::Parent(self.0))
     }
 
-    fn rewrite_log(&mut self) -> io::Result<()> {
-        let rewritten = with(|world| match world.files.get(File::Log) {
-            Some(log) if log.cache.len > 0 => world.write(self.0, File::Log, &log.cache.bytes(), 0),
-            _ => Ok(()),
-        });
-        rewritten.map_err(|code| io::Error::other(format!("disk error {code}")))
+    fn files(&mut self) -> io::Result<Box<dyn Files>> {
+        Ok(Box::new(Mount::Parent(self.0)))
     }
 
     fn upkeep(&self) -> Upkeep {
@@ -51,8 +49,22 @@ impl Disk for SimDisk {
 }
 
 impl World {
-    pub fn before_read(&mut self, life: LifeId) -> Done {
-        self.reach(life, Point::Read)?.map_or(Ok(()), |_| Err(VfsErrorCode::IoRead))
+    pub fn read(
+        &mut self,
+        life: LifeId,
+        file: File,
+        buffer: &mut [u8],
+        offset: usize,
+    ) -> Done<usize> {
+        if self.reach(life, Point::Read)?.is_some() {
+            return Err(VfsErrorCode::IoRead);
+        }
+        let (len, is_flipped) =
+            self.files.get(file).map_or((0, false), |it| it.read(buffer, offset));
+        if is_flipped && file != File::Position {
+            self.observe(Observation::FlipRead { file, is_page: buffer.len() == PAGE_BYTES });
+        }
+        Ok(len)
     }
 
     pub fn write(&mut self, life: LifeId, file: File, bytes: &[u8], offset: usize) -> Done {
@@ -67,6 +79,10 @@ impl World {
         };
         if taken > 0 {
             self.files.edit(file).write(&bytes[..taken], offset);
+        }
+        self.damage.original = None;
+        if file == File::Position {
+            self.damage.has_position = done.is_ok() && bytes.iter().any(|byte| *byte != 0);
         }
         let op = DiskOp::Write { offset: offset as u64, bytes: taken };
         self.observe(Observation::Disk { op, file });
@@ -89,7 +105,9 @@ impl World {
         match fault {
             Some(Fault::SyncFails | Fault::SyncFailsAndForgets) => self.files.edit(file).strand(),
             _ => {
-                self.files.edit(file).sync();
+                let inode = self.files.edit(file);
+                inode.sync();
+                self.damage.earlier.extend((file == File::Database).then(|| inode.cache.clone()));
                 self.observe(Observation::Disk { op: DiskOp::Sync, file });
             }
         }

@@ -1,6 +1,6 @@
 //! Files as Linux keeps them: a page cache over a disk that holds only what was synced.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::ops::Range;
 use std::rc::Rc;
@@ -9,9 +9,6 @@ use crate::history::File;
 
 const BLOCK_BYTES: usize = 4096;
 const SECTOR_BYTES: usize = 512;
-
-/// Only a journal's records hold this, so a checksum covers the bytes after it.
-const JOURNAL_TEXT: &[u8] = br#"{"url":"http"#;
 
 /// A file's bytes. A copy shares its blocks, which is what makes a probe cheap.
 #[derive(Clone, Default)]
@@ -43,12 +40,6 @@ impl Image {
         len
     }
 
-    pub fn bytes(&self) -> Vec<u8> {
-        let mut bytes = vec![0; self.len];
-        self.read(&mut bytes, 0);
-        bytes
-    }
-
     fn write(&mut self, bytes: &[u8], offset: usize) {
         self.resize(self.len.max(offset + bytes.len()));
         for (block, within, range) in spans(offset, bytes.len()) {
@@ -77,10 +68,21 @@ pub struct Inode {
     stranded: BTreeSet<usize>,
     /// The shortest that the file has been since its last sync, if it was truncated.
     truncated: Option<usize>,
+    /// By offset, the bits that read wrong until they are written again.
+    pub flips: BTreeMap<usize, u8>,
 }
 
 impl Inode {
+    /// Gives the number of bytes read, and whether any of them was flipped.
+    pub fn read(&self, buffer: &mut [u8], offset: usize) -> (usize, bool) {
+        let len = self.cache.read(buffer, offset);
+        let flips = self.flips.range(offset..offset + len);
+        flips.clone().for_each(|(at, bits)| buffer[at - offset] ^= bits);
+        (len, flips.count() > 0)
+    }
+
     pub fn write(&mut self, bytes: &[u8], offset: usize) {
+        self.flips.retain(|at, _| !(offset..offset + bytes.len()).contains(at));
         self.cache.write(bytes, offset);
         for (block, ..) in spans(offset, bytes.len()) {
             self.stranded.remove(&block);
@@ -90,6 +92,7 @@ impl Inode {
 
     pub fn truncate(&mut self, len: usize) {
         self.cache.resize(len);
+        self.flips.split_off(&len);
         self.dirty.split_off(&self.cache.blocks.len());
         self.stranded.split_off(&self.cache.blocks.len());
         self.truncated = Some(self.truncated.map_or(len, |shortest| shortest.min(len)));
@@ -136,7 +139,7 @@ impl Inode {
         }
     }
 
-    fn on_disk(image: Image) -> Inode {
+    pub fn on_disk(image: Image) -> Inode {
         Inode { cache: image.clone(), disk: image, ..Inode::default() }
     }
 }
@@ -146,8 +149,10 @@ impl Inode {
 pub struct Files {
     inodes: Vec<Inode>,
     /// By [`File`]: as the cache has them, and as the disk has.
-    names: [Option<usize>; 3],
-    synced_names: [Option<usize>; 3],
+    names: [Option<usize>; 4],
+    synced_names: [Option<usize>; 4],
+    /// Stands for the database's inode number.
+    pub id: u64,
     /// Changes whenever anything here may have.
     pub revision: u64,
     pub evicts_stranded: bool,
@@ -179,17 +184,22 @@ impl Files {
     }
 
     pub fn is_synced(&self) -> bool {
-        self.names == self.synced_names
-            && self.names.iter().flatten().all(|&inode| self.inodes[inode].is_synced())
+        self.names == self.synced_names && self.of_sqlite().all(Inode::is_synced)
+    }
+
+    /// All but the position file, which is hardly ever synced, and holds nothing of the store.
+    fn of_sqlite(&self) -> impl Iterator<Item = &Inode> {
+        [File::Database, File::Log, File::Rollback].into_iter().filter_map(|file| self.get(file))
     }
 
     /// A copy of what would be left after a kill, or after the worst power cut.
     pub fn copy(&self, power_cut: bool) -> Files {
-        let mut copy = Files::default();
+        let mut copy = Files { id: self.id, revision: self.revision + 1, ..Files::default() };
         let names = if power_cut { self.synced_names } else { self.names };
         copy.names = names.map(|inode| {
-            let Inode { cache, disk, .. } = &self.inodes[inode?];
-            copy.inodes.push(Inode::on_disk(if power_cut { disk } else { cache }.clone()));
+            let Inode { cache, disk, flips, .. } = &self.inodes[inode?];
+            let image = if power_cut { disk } else { cache }.clone();
+            copy.inodes.push(Inode { flips: flips.clone(), ..Inode::on_disk(image) });
             Some(copy.inodes.len() - 1)
         });
         copy.sync_names();
@@ -198,14 +208,14 @@ impl Files {
 
     /// Gives the number of blocks that were not synced.
     pub fn cut_power(&mut self, tearing: Option<&mut fastrand::Rng>) -> usize {
-        let unsynced = self.inodes.iter().map(|it| it.dirty.len() + it.stranded.len()).sum();
+        let unsynced = self.of_sqlite().map(|it| it.dirty.len() + it.stranded.len()).sum();
         if let Some(random) = tearing {
             self.inodes.iter_mut().for_each(|inode| inode.tear(random));
             if random.bool() {
                 self.sync_names();
             }
         }
-        *self = Files { revision: self.revision + 1, ..self.copy(true) };
+        *self = self.copy(true);
         unsynced
     }
 
@@ -216,16 +226,8 @@ impl Files {
         }
     }
 
-    /// Changes a byte of a journal record in the database file, if that has one.
-    pub fn flip_byte(&mut self, random: &mut fastrand::Rng) {
-        let bytes = self.get(File::Database).map(|inode| inode.cache.bytes()).unwrap_or_default();
-        let found = bytes.windows(JOURNAL_TEXT.len()).enumerate();
-        let found = found.filter(|(_, text)| *text == JOURNAL_TEXT).map(|(offset, _)| offset);
-        let Some(start) = random.choice(found.collect::<Vec<_>>()) else { return };
-        let offset = start + JOURNAL_TEXT.len() - 1;
-        let Inode { cache, disk, .. } = self.edit(File::Database);
-        for image in [cache, disk].into_iter().filter(|image| offset < image.len) {
-            image.write(&[bytes[offset] ^ 1], offset);
-        }
+    /// Says whether any byte was flipped.
+    pub fn clear_flips(&mut self) -> bool {
+        self.inodes.iter_mut().map(|inode| mem::take(&mut inode.flips).len()).sum::<usize>() > 0
     }
 }

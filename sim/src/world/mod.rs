@@ -7,8 +7,10 @@
 mod archive;
 mod bus;
 mod clock;
+mod damage;
 mod disk;
 mod files;
+mod format_1;
 mod hosts;
 mod models;
 mod operator;
@@ -117,6 +119,7 @@ struct World {
     points: Vec<Point>,
     clocks: clock::Clocks,
     files: Files,
+    damage: damage::Damage,
     full_until: u64,
     paused_until: u64,
     receivers: receivers::Receivers,
@@ -126,6 +129,8 @@ struct World {
     rules: Rules,
     archive: archive::Archive,
     backup: steering::Backup,
+    /// Parents start as the command `moved` does.
+    is_moving: bool,
 }
 
 struct Trap {
@@ -160,6 +165,7 @@ impl World {
             points: Vec::new(),
             clocks: clock::Clocks::default(),
             files: Files::default(),
+            damage: damage::Damage::default(),
             full_until: 0,
             paused_until: 0,
             receivers: receivers::Receivers::default(),
@@ -169,6 +175,7 @@ impl World {
             rules: Rules::default(),
             archive: archive::Archive::default(),
             backup: steering::Backup::None,
+            is_moving: false,
         }
     }
 
@@ -213,11 +220,20 @@ impl World {
                 let torn = (fault == Fault::TornPowerCut).then_some(&mut self.random);
                 let blocks = self.files.cut_power(torn);
                 self.observe(Observation::PowerLost { blocks });
+                self.damage.has_position = false;
                 self.reboot();
             }
             Fault::FlipByte => {
                 self.stop(Stop::Killed, ms);
-                self.files.flip_byte(&mut self.random);
+                self.flip_byte();
+            }
+            Fault::LogLost => {
+                self.stop(Stop::Killed, ms);
+                self.lose_log();
+            }
+            Fault::DatabaseReplaced => {
+                self.stop(Stop::Killed, ms);
+                self.replace_database();
             }
             Fault::Pause => self.pause(ms),
             Fault::ClockForward => self.step_wall(ms.cast_signed()),

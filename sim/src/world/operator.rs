@@ -24,7 +24,8 @@ const QUIET_MS: u64 = 30 * 60_000;
 const HEALS_IN_ROUND: u32 = 2;
 
 /// The refusals after which a client asks again.
-const PASSING: [&str; 3] = [Handle::STOPPED, "storage_failed", "worker_unavailable"];
+const PASSING: [&str; 4] =
+    [Handle::STOPPED, "storage_failed", "worker_unavailable", "moved_or_copied"];
 const DAY_MS: u64 = 86_400_000;
 const LAST_RETRY_MS: u64 = 5_000;
 /// How long a withdrawal takes to reach a parent that has not asked.
@@ -51,6 +52,8 @@ pub async fn perform(plan: &Plan) -> Option<()> {
             &Action::Cancel(index) => beside(move || steering::cancel(index)),
             Action::Backup => with(|world| world.back_up()),
             Action::Restore => drop(steering::restore().await),
+            &Action::Move(answer_ms) => drop(steering::move_store(answer_ms).await),
+            Action::Upgrade => drop(steering::upgrade().await),
             Action::Trigger(what) => {
                 let what = what.clone();
                 beside(move || trigger(what, number));
@@ -262,7 +265,7 @@ pub(super) async fn peek(op: &str, params: Value) -> Option<Value> {
     Request { number: 0, caller: Caller::Operator, op, params, is_restored }.answer().await?.ok()
 }
 
-async fn parent() -> Option<(LifeId, Handle)> {
+pub(super) async fn parent() -> Option<(LifeId, Handle)> {
     loop {
         let (halted, ready, changed) = with(|world| {
             let ready = world.life.as_ref().filter(|life| life.is_ready);

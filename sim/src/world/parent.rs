@@ -54,7 +54,7 @@ impl World {
             [(); 2].map(|()| runtime::Handle::current().create_node().build());
         let mode = match self.backup {
             Backup::Restoring => Mode::Restore,
-            _ if self.settings.on_demand => Mode::OnDemand,
+            _ if self.settings.on_demand || self.is_moving => Mode::OnDemand,
             _ => Mode::Serve,
         };
         let keep_runs_ms = self.keep_runs_ms();
@@ -109,6 +109,7 @@ impl World {
             spawn_on(&life.node, move || bus::consume(id, inward));
             spawn_on(&life.node, move || bus::publish(id, outward));
         }
+        self.damage.has_checksums = true;
         self.observe(Observation::Ready);
         self.changed.notify_waiters();
     }
@@ -118,7 +119,11 @@ impl World {
             _ if self.living(life).is_err() => {}
             Ok(()) => self.stop(Stop::Drained, 0),
             Err(StoreError::Unavailable(_)) => self.stop(Stop::Failed, RESTART_MS),
-            Err(error) => self.halt(Some(Observation::Damaged { message: error.to_string() })),
+            Err(StoreError::MovedOrCopied) => self.stop(Stop::Asks, RESTART_MS),
+            Err(error) => {
+                self.observe(Observation::Damaged { message: error.to_string() });
+                if self.repair() { self.stop(Stop::Failed, RESTART_MS) } else { self.halt(None) }
+            }
         }
     }
 

@@ -38,14 +38,13 @@ impl Disk for CopyDisk {
         vfs::connect(Mount::Copy)
     }
 
-    /// No sync of a copy ever failed.
-    fn rewrite_log(&mut self) -> io::Result<()> {
-        Ok(())
+    fn files(&mut self) -> io::Result<Box<dyn basal_store::Files>> {
+        Ok(Box::new(Mount::Copy))
     }
 }
 
-/// Reads the store that a kill, or the worst power cut, would leave. If that store is damaged, the
-/// execution ends.
+/// Reads the store that a kill, or the worst power cut, would leave, without the damage that faults
+/// have done to its files. If that store is refused all the same, the execution ends.
 pub fn read<T>(
     power_cut: bool,
     work: impl FnOnce(&mut Store) -> Result<T, StoreError>,
@@ -55,7 +54,7 @@ pub fn read<T>(
         let mut probe = match PROBE.take().filter(|probe| probe.1 == wanted) {
             Some(probe) => probe,
             None => {
-                COPY.set(with(|world| world.files.copy(power_cut)));
+                COPY.set(with(|world| world.sound_copy(power_cut)));
                 Probe(Store::open(&mut CopyDisk)?, wanted)
             }
         };

@@ -1,4 +1,5 @@
-//! The operator steers: stops flows and runs, answers questions, and goes back to a backup.
+//! The operator steers: stops flows and runs, answers questions, goes back to a backup, moves the
+//! store and upgrades it.
 
 use std::collections::BTreeSet;
 use std::mem;
@@ -6,8 +7,8 @@ use std::mem;
 use serde_json::{Value, json};
 
 use super::files::Files;
-use super::operator::{MAX_RUNS, PLACES, ask, deploy, list};
-use super::{World, bus, with};
+use super::operator::{MAX_RUNS, PLACES, ask, deploy, list, parent};
+use super::{World, bus, delay, format_1, probe, with};
 use crate::Plan;
 use crate::flow::Flow;
 use crate::history::{Observation, Stop};
@@ -32,32 +33,65 @@ impl Backup {
 impl World {
     pub fn back_up(&mut self) {
         if matches!(self.backup, Backup::None) {
-            self.backup = Backup::Taken(self.files.copy(false));
+            self.backup = Backup::Taken(self.sound_copy(false));
             self.observe(Observation::BackedUp);
         }
     }
 
     /// Gives the stage before. The next parent starts as the new one says.
     fn restart_at(&mut self, stage: Backup) -> Backup {
+        self.restart();
+        mem::replace(&mut self.backup, stage)
+    }
+
+    fn restart(&mut self) {
         if self.life.is_some() {
             self.stop(Stop::Killed, 0);
         }
-        mem::replace(&mut self.backup, stage)
     }
 }
 
 pub async fn restore() -> Option<()> {
     with(|world| {
         matches!(world.backup, Backup::Taken(_)).then_some(())?;
-        let Backup::Taken(mut copy) = world.restart_at(Backup::Restoring) else { return None };
-        copy.revision = world.files.revision + 1;
-        world.files = copy;
+        let Backup::Taken(copy) = world.restart_at(Backup::Restoring) else { return None };
+        world.replace_files(copy);
         world.observe(Observation::Restored);
         Some(())
     })?;
     ask("store.restored", json!({})).await;
     with(|world| world.restart_at(Backup::Restored));
     Some(())
+}
+
+/// The original is never started again, so the answer is that it was moved.
+pub async fn move_store(answer_ms: u64) -> Option<()> {
+    let unfinished = probe::read(false, |store| Ok(store.snapshot()?.unfinished.len()))?;
+    with(|world| {
+        world.restart();
+        world.replace_files(world.sound_copy(false));
+        world.observe(Observation::Copied { unfinished });
+    });
+    delay(answer_ms).await;
+    with(|world| world.is_moving = true);
+    ask("store.moved", json!({})).await?;
+    with(|world| {
+        world.is_moving = false;
+        world.restart();
+    });
+    Some(())
+}
+
+/// Ends once a parent has migrated the store.
+pub async fn upgrade() -> Option<()> {
+    parent().await?;
+    let old = format_1::rewrite(with(|world| world.sound_copy(false)));
+    with(|world| {
+        world.restart();
+        world.replace_files(old.expect("a sound store can be copied"));
+        world.observe(Observation::Downgraded);
+    });
+    parent().await.map(drop)
 }
 
 pub async fn switch(op: &str, flow: &str) -> Option<Value> {

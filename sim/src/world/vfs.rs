@@ -1,11 +1,14 @@
 //! SQLite's file layer, over the parent's files or a probe's copy of them.
 //!
-//! SQLite's random generator is shared by all threads. It only salts checksums, and no observation
-//! holds a file's bytes, so executions still repeat.
+//! SQLite's random generator is shared by all threads. It only salts checksums and tags logs, and no
+//! observation holds a file's bytes, so executions still repeat.
 
+use std::ffi::CStr;
+use std::io;
 use std::sync::Once;
 use std::time::Duration;
 
+use basal_store::FileId;
 use rsqlite_vfs::{
     AccessMode, DeviceCharacteristics, LockLevel, OpenOptions, OpenRequest, OpenedFile, OsCallback,
     SQLiteIoMethods, SQLiteVfs, SyncOptions, VfsError, VfsErrorCode, VfsFile, VfsResult, VfsStore,
@@ -17,7 +20,9 @@ use super::files::Files;
 use super::{LifeId, World, probe, with};
 use crate::history::{DiskOp, File};
 
-const NAME: &str = "basal-sim";
+const NAME: &CStr = c"basal-sim";
+/// The shipped layer of checksums, over this one.
+const CHECKED_NAME: &CStr = c"basal-sim-checked";
 
 #[derive(Clone, Copy)]
 pub enum Mount {
@@ -27,22 +32,32 @@ pub enum Mount {
 }
 
 pub fn connect(mount: Mount) -> rusqlite::Result<Connection> {
+    connect_through(CHECKED_NAME, mount)
+}
+
+pub fn connect_without_checksums() -> rusqlite::Result<Connection> {
+    connect_through(NAME, Mount::Copy)
+}
+
+fn connect_through(layer: &CStr, mount: Mount) -> rusqlite::Result<Connection> {
     static REGISTERED: Once = Once::new();
     #[allow(unsafe_code)]
     REGISTERED.call_once(|| {
         // SAFETY: the option takes one int. SQLite refuses it, harmlessly, once it is in use; and
         // every connection here waits for this `Once`. It spares each allocation a global lock.
         unsafe { ffi::sqlite3_config(ffi::SQLITE_CONFIG_MEMSTATUS, 0) };
+        let name = NAME.to_str().expect("the name is ASCII");
         // SAFETY: `Layer` keeps the library's own callbacks and layout, and holds no data: each
         // call works on its own thread's files. Only this `Once` registers the name.
-        let registered = unsafe { rsqlite_vfs::register_vfs::<Layer, Layer>(NAME, (), false) };
+        let registered = unsafe { rsqlite_vfs::register_vfs::<Layer, Layer>(name, (), false) };
         registered.expect("the name is free").into_raw();
+        basal_store::register_checksums(CHECKED_NAME, Some(NAME));
     });
     let path = match mount {
         Mount::Parent(life) => life.to_string(),
         Mount::Copy => "copy".to_owned(),
     };
-    Connection::open_with_flags_and_vfs(path, OpenFlags::default(), NAME)
+    Connection::open_with_flags_and_vfs(path, OpenFlags::default(), layer)
 }
 
 fn parse(path: &str) -> (Mount, File) {
@@ -89,9 +104,15 @@ struct Open {
 
 impl VfsFile for Open {
     fn read(&mut self, buffer: &mut [u8], offset: u64) -> VfsResult<usize> {
-        self.mount.run(World::before_read, |files| {
-            files.get(self.file).map_or(0, |inode| inode.cache.read(buffer, offset as usize))
-        })
+        let (file, offset) = (self.file, offset as usize);
+        match self.mount {
+            Mount::Parent(life) => {
+                with(|world| world.read(life, file, buffer, offset)).map_err(error)
+            }
+            Mount::Copy => self
+                .mount
+                .run(alive, |files| files.get(file).map_or(0, |it| it.read(buffer, offset).0)),
+        }
     }
 
     fn write(&mut self, bytes: &[u8], offset: u64) -> VfsResult<()> {
@@ -142,6 +163,57 @@ impl VfsFile for Open {
 
     fn check_reserved_lock(&self) -> VfsResult<bool> {
         Ok(false)
+    }
+}
+
+impl Mount {
+    fn open(self, file: File) -> Open {
+        Open { mount: self, file, syncs_folder: false }
+    }
+
+    fn read_start(self, file: File, len: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; len];
+        let len = self.open(file).read(&mut bytes, 0).map_err(io::Error::other)?;
+        bytes.truncate(len);
+        Ok(bytes)
+    }
+}
+
+impl basal_store::Files for Mount {
+    fn database_id(&mut self) -> io::Result<Option<FileId>> {
+        self.run(alive, |files| Some(FileId { inode: files.id, created: 0 }))
+            .map_err(io::Error::other)
+    }
+
+    fn read_database(&mut self, len: usize) -> io::Result<Vec<u8>> {
+        self.read_start(File::Database, len)
+    }
+
+    fn log_len(&mut self) -> io::Result<u64> {
+        self.open(File::Log).size().map_err(io::Error::other)
+    }
+
+    fn rewrite_log(&mut self) -> io::Result<()> {
+        let len = self.log_len()?;
+        // No sync of a copy ever failed.
+        if len == 0 || matches!(self, Mount::Copy) {
+            return Ok(());
+        }
+        let bytes = self.read_start(File::Log, len as usize)?;
+        self.open(File::Log).write(&bytes, 0).map_err(io::Error::other)
+    }
+
+    fn read_position(&mut self, len: usize) -> io::Result<Vec<u8>> {
+        self.read_start(File::Position, len)
+    }
+
+    fn write_position(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.open(File::Position).write(bytes, 0).map_err(io::Error::other)
+    }
+
+    fn sync_position(&mut self) -> io::Result<()> {
+        let synced = self.run(|world, life| world.sync(life, File::Position), |_| ());
+        synced.map_err(io::Error::other)
     }
 }
 

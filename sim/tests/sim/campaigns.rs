@@ -37,7 +37,7 @@ fn every_single_cut_lands_and_breaks_nothing() {
 
     assert_eq!(summary.unstruck, 0);
     assert!(summary.recoveries > 1_000, "{summary}");
-    assert!(summary.marks["crash_in_migration"] > 0);
+    assert!(summary.marks["crash_in_migration"] > 0 && summary.marks["crash_in_upgrade"] > 0);
 }
 
 #[test]

@@ -49,3 +49,8 @@ fn among_sixty_four_runs_a_step_costs_under_a_tenth_of_the_syncs_and_the_time() 
         assert!(10 * together.0 < 64 * alone.0 && 10 * together.1 < 64 * alone.1);
     }
 }
+
+#[test]
+fn a_sequential_step_costs_one_sync() {
+    assert_eq!(cost(1, &Settings::default()).0, u64::from(STEPS) + 1, "one is for the trigger");
+}

@@ -1,4 +1,5 @@
 mod campaigns;
+mod checkpoints;
 mod command;
 mod group_commit;
 mod oracle;

@@ -44,6 +44,7 @@ macro_rules! last {
 // After the macros, which it uses.
 mod budgets;
 mod daemon;
+mod files;
 mod fleet;
 mod instances;
 mod programs;
@@ -202,6 +203,7 @@ fn every_invariant_objects_to_each_history_that_breaks_it() {
         budgets::LIES,
         instances::LIES,
         fleet::LIES,
+        files::LIES,
     ]
     .concat();
     for invariant in Invariant::VARIANTS {

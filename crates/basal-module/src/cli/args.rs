@@ -132,7 +132,17 @@ pub enum Verb {
     /// Copy the store to a new file, also while serving
     Backup { file: PathBuf },
     /// Put a backup in the store's place, with every flow disabled
-    Restore { file: PathBuf },
+    Restore {
+        #[arg(required_unless_present = "in_place")]
+        file: Option<PathBuf>,
+        /// Use no backup, and go on with what is left of a store that has lost commits
+        #[arg(long, conflicts_with = "file")]
+        in_place: bool,
+    },
+    /// Say that this home was moved here, so that everything goes on
+    Moved,
+    /// Say that this home is a copy, which is then restored, with every flow disabled
+    Copied,
     /// Print a shell's completions
     Completions { shell: clap_complete::Shell },
     /// Call any op

@@ -5,6 +5,7 @@ use basal_core::text::escape;
 use basal_host::Secrets;
 use basal_runtime::Mode;
 use basal_runtime::ops::upkeep::Health;
+use basal_store::StoreError;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -119,7 +120,14 @@ async fn store(checks: &mut Checks, client: &Client) {
         Err(failure) => return checks.add("store", Status::Failed, failure),
     };
     let flows = health.flows.len();
-    checks.add("store", Status::Ok, format!("flows: {flows}; `ck-basal verify` reads all of it"));
+    match health.moved_or_copied {
+        true => checks.add("store", Status::Failed, StoreError::MovedOrCopied),
+        false => checks.add(
+            "store",
+            Status::Ok,
+            format!("flows: {flows}; `ck-basal verify` reads all of it"),
+        ),
+    }
     match (&health.workers.trouble, health.mode == Mode::Serve) {
         (Some(trouble), true) => checks.add("daemon", Status::Failed, trouble),
         (None, true) => checks.add("daemon", Status::Ok, "serving"),

@@ -89,7 +89,7 @@ impl Report {
             | "syntax_error"
             | "template_placeholder_invalid"
             | "invalid_import" => Exit::Invalid,
-            runs::NEEDS_CONFIRMATION => Exit::WaitsOnOperator,
+            runs::NEEDS_CONFIRMATION | "moved_or_copied" => Exit::WaitsOnOperator,
             _ => Exit::Failed,
         };
         let error = serde_json::json!({ "error": ErrorView::from(failure) });
@@ -241,7 +241,11 @@ async fn perform(client: &Rc<Client>, verb: Verb, json: bool) -> Result<Report, 
         Verb::Doctor => doctor::doctor(client).await,
         Verb::Verify => during("Verifying", store::verify(client)).await,
         Verb::Backup { file } => during("Copying", store::backup(client, &file)).await,
-        Verb::Restore { file } => during("Restoring", store::restore(client.home(), &file)).await,
+        Verb::Restore { file, .. } => {
+            during("Restoring", store::restore(client.home(), file.as_deref())).await
+        }
+        Verb::Moved => store::moved(client).await,
+        Verb::Copied => during("Restoring", store::restore(client.home(), None)).await,
         Verb::Op { name, params } => {
             let result: Json = client.op(&name, &params.unwrap_or_else(args::no_params)).await?;
             Ok(Report::new(&result, show::value(&result)))

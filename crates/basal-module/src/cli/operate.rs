@@ -10,6 +10,7 @@ use basal_runtime::ops::flows::{
     FlowState, KeyParams, NextParams, PrefixParams, SwitchParams, Switched,
 };
 use basal_runtime::ops::upkeep::{Budgets, FlowHealth, Health};
+use basal_store::StoreError;
 use clap::{ArgGroup, Subcommand};
 
 use super::args::json;
@@ -233,7 +234,8 @@ fn card(card: &CardView) -> String {
     )
 }
 
-fn health(Health { mode, flows, cards, workers, failing_channels }: &Health) -> String {
+fn health(health: &Health) -> String {
+    let Health { mode, flows, cards, workers, failing_channels, moved_or_copied } = health;
     let row = |flow: &FlowHealth| {
         let counts = [flow.running, flow.waiting, flow.backlog, flow.needs_reconcile];
         let [running, waiting, backlog, halted] = counts.map(|count| count.to_string());
@@ -256,6 +258,7 @@ fn health(Health { mode, flows, cards, workers, failing_channels }: &Health) -> 
     });
     let troubles = workers.trouble.iter().cloned().chain(throttled);
     let troubles = troubles.chain(failing_channels.iter().map(show::failing_channel));
+    let troubles = troubles.chain(moved_or_copied.then(|| StoreError::MovedOrCopied.to_string()));
     let layers: Vec<String> = workers.confinement.iter().map(show::word).collect();
     let budgets = flows.iter().filter_map(|flow| {
         let Budgets { spent, tokens, usd } = flow.budgets.as_ref()?;

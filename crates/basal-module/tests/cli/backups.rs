@@ -7,12 +7,13 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-/// Adds a page that belongs to nothing: damage that only a reading of the whole store finds.
-fn with_stray_page(store: &[u8]) -> Vec<u8> {
-    let page = usize::from(u16::from_be_bytes([store[16], store[17]]));
-    let mut damaged = [store, &vec![0; page]].concat();
-    let pages = (damaged.len() / page) as u32;
-    damaged[28..32].copy_from_slice(&pages.to_be_bytes());
+/// Changes the empty table of status lines: damage that only a reading of the whole store finds.
+fn with_damaged_statuses(store: &[u8]) -> Vec<u8> {
+    // In its row of the schema, a table's name is followed by its page's number and then its SQL.
+    let sql = b"CREATE TABLE statuses";
+    let page = store[store.windows(sql.len()).position(|it| it == sql).unwrap() - 1];
+    let mut damaged = store.to_vec();
+    damaged[usize::from(page) * 4096 - 100] ^= 1;
     damaged
 }
 
@@ -21,7 +22,7 @@ fn damage_that_is_found_while_serving_ends_the_daemon_with_a_failure() {
     let place = Place::new();
     place.run(json!({}), "return 1;").ok();
     let store = place.path("home/store.db");
-    fs::write(&store, with_stray_page(&fs::read(&store).unwrap())).unwrap();
+    fs::write(&store, with_damaged_statuses(&fs::read(&store).unwrap())).unwrap();
     let daemon = place.serve();
     place.call(&["verify"]).exits(1);
     assert_eq!(daemon.exit_status(), Some(1));
@@ -85,9 +86,13 @@ fn a_bad_backup_changes_nothing() {
         (names, [&["runs"][..], &["list"], &["token", "list"]].map(|verb| place.text(verb).stdout))
     };
     let before = state();
-    for bad in
-        [&[][..], b"not a database", &sound[..sound.len() / 2], &flipped, &with_stray_page(&sound)]
-    {
+    for bad in [
+        &[][..],
+        b"not a database",
+        &sound[..sound.len() / 2],
+        &flipped,
+        &with_damaged_statuses(&sound),
+    ] {
         fs::write(place.path("bad.db"), bad).unwrap();
         place.call(&["restore", "bad.db"]).exits(1);
     }

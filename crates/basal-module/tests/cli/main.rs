@@ -18,6 +18,8 @@ mod declarations;
 mod dry_run;
 mod examples;
 mod hooks;
+#[cfg(unix)]
+mod lost_and_copied;
 mod mcp;
 mod models;
 #[cfg(unix)]

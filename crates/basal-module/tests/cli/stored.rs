@@ -128,6 +128,10 @@ fn finish(store: &[u8]) {
     assert_eq!(place.call(&["inbox", "me"]).ok()[0]["item"], json!({"title": "Kept", "body": "é"}));
     assert!(text(&place.call(&["next", "rare"]).ok()[0]).ends_with("-02-29T08:00:00Z"));
 
+    // From format 2 on, a store knows that this is not its own file. The number is at this offset.
+    if store[63] > 1 {
+        place.call(&["moved"]).ok();
+    }
     let daemon = place.serve();
     let again = daemon.op("flow.trigger", json!({"flow_id": "done", "key": "0"}));
     assert_eq!(again["run_id"], runs(&daemon)[0]["run_id"]);

@@ -141,7 +141,9 @@ fn recover(
     awake: Awake,
     settings: &Settings,
 ) -> Result<Core, StoreError> {
-    let mut core = Core::recover(now, store.snapshot()?, clock.entropy(), awake, ledger.fates());
+    let snapshot = store.snapshot()?;
+    crate::copies::admit(store, &snapshot, settings.mode, &awake, now.wall)?;
+    let mut core = Core::recover(now, snapshot, clock.entropy(), awake, ledger.fates());
     (core.rules, core.models) = (settings.rules.clone(), settings.models.clone());
     // Before any journal is read, since recovery alone can bring a run to its end.
     if settings.mode == Mode::Restore {

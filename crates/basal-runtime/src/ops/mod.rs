@@ -147,6 +147,7 @@ ops! {
     "store.pulse": Operator => upkeep::pulse,
     "store.verify": Operator => upkeep::verify,
     "store.backup": Operator => upkeep::backup,
+    "store.moved": Operator => upkeep::moved,
     "store.restored": Operator => upkeep::restored,
     "inbox.list": Operator => inbox::list,
     "inbox.read": Owner => inbox::read,

@@ -170,6 +170,7 @@ pub(super) async fn instantiate(
         duration::parse(&expires_in).map_err(|why| invalid(format!("`expires_in`: {why}")))?;
     let mut view = asker
         .change(move |desk, _| {
+            desk.may_wake()?;
             let (package, agent, values, lifetime_ms) =
                 (&*template, &*agent, &params, Some(lifetime));
             let made = make(
@@ -203,7 +204,7 @@ fn first_run(desk: &mut Desk, flow_id: &str) -> Result<RunId, Failure> {
         desk.now,
         Admission { flow, trigger, key: Some(key), known, source: Source::Hand },
     )?;
-    desk.core.wake(desk.now, flow);
+    desk.wake(flow)?;
     desk.settle()?;
     Ok(run)
 }

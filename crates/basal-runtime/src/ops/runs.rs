@@ -104,6 +104,7 @@ async fn admit(
     admission: impl FnOnce(&mut Desk) -> Result<Admission, Failure> + Send + 'static,
 ) -> Result<RunView, Failure> {
     let admit = move |desk: &mut Desk| {
+        desk.may_wake()?;
         let mut is_new = false;
         let work = |desk: &mut Desk| {
             let admission = admission(desk)?;
@@ -118,7 +119,7 @@ async fn admit(
         if !is_new && desk.store.run(run)?.is_none() {
             return Err(pruned(run));
         }
-        desk.core.wake(desk.now, flow);
+        desk.wake(flow)?;
         desk.settle()?;
         Ok(run)
     };
@@ -178,7 +179,7 @@ pub(super) fn find(desk: &mut Desk, caller: &Caller, run_id: &str) -> Result<Sto
 pub(super) async fn wait(asker: Asker, params: RunParams) -> Result<RunView, Failure> {
     let resume = move |desk: &mut Desk| {
         let run = find(desk, &asker.caller, &params.run_id)?.row;
-        desk.core.wake(desk.now, run.flow);
+        desk.wake(run.flow)?;
         Ok(run.id)
     };
     asker.handle.wait(Patience::default(), resume).await

@@ -19,6 +19,9 @@ pub struct Health {
     pub cards: usize,
     pub workers: WorkersHealth,
     pub failing_channels: Vec<FailingChannel>,
+    /// Nothing runs until the operator has said which.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub moved_or_copied: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -129,7 +132,8 @@ pub(super) async fn health(asker: Asker, _: NoParams) -> Result<Health, Failure>
                 }
             });
             let (mode, cards) = (desk.settings.mode, desk.store.count_cards()?);
-            Ok(Health { mode, flows: flows.collect(), cards, workers, failing_channels })
+            let (flows, moved_or_copied) = (flows.collect(), desk.store.is_copy());
+            Ok(Health { mode, flows, cards, workers, failing_channels, moved_or_copied })
         })
         .await
 }
@@ -207,6 +211,11 @@ pub(super) async fn backup(asker: Asker, params: BackupParams) -> Result<BackupP
             Ok(params)
         })
         .await
+}
+
+/// The operator's word that this store's original will never run again.
+pub(super) async fn moved(asker: Asker, _: NoParams) -> Result<NoParams, Failure> {
+    asker.look(|desk, _| Ok(desk.store.mark_moved().map(|()| NoParams {})?)).await
 }
 
 /// The driver marks the copy as it opens it. This answer says that the marks are durable.

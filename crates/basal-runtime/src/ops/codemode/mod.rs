@@ -60,7 +60,7 @@ pub(super) async fn run(asker: Asker, params: ProgramParams) -> Result<ProgramVi
     let (caller, (tell, told)) = (asker.caller.clone(), tokio::sync::oneshot::channel());
     let admit = move |desk: &mut Desk| {
         let flow = desk.core.equip(caller.agent(), tools.iter().map(|it| &it.tool), false);
-        desk.core.wake(desk.now, flow);
+        desk.wake(flow)?;
         desk.settle()?;
         if let Some(known) = desk.store.receipt(flow, &key)? {
             match desk.store.run(known)? {
@@ -91,7 +91,7 @@ pub(super) async fn result(asker: Asker, params: ResultParams) -> Result<Program
     let caller = asker.caller.clone();
     let resume = move |desk: &mut Desk| {
         let run = find(desk, &caller, &params.run_id)?;
-        desk.core.wake(desk.now, run.flow);
+        desk.wake(run.flow)?;
         desk.settle()?;
         Ok(run.id)
     };

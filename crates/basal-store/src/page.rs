@@ -41,3 +41,10 @@ pub fn is_intact(page: &[u8], number: u32) -> bool {
     let (crc, [checksum, ..]) = read(page);
     [number, UNNUMBERED].contains(&(checksum ^ crc))
 }
+
+/// For a log frame from before a crash, which SQLite's sum has already checked. That sum does not
+/// see the checksum, so a torn write may have left an earlier frame's, or none.
+pub fn has_trailer(page: &[u8]) -> bool {
+    let (_, [checksum, first, second]) = read(page);
+    [first, second] == [checksum.wrapping_neg(); 2]
+}

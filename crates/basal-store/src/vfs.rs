@@ -45,6 +45,8 @@ struct OpenFile {
     is_log: bool,
     /// Shared by a database and its log. False while the database's header has an earlier format.
     has_checksums: Arc<AtomicBool>,
+    /// In a log, what lies before this offset was written before the file was opened.
+    written_from: i64,
     is_in_checkpoint: bool,
     /// Held back until the sync that ends a checkpoint. After a kill, the log's tag is then in the
     /// header only if all of the log is in the database.
@@ -123,9 +125,16 @@ unsafe extern "C" fn open(
         xDeviceCharacteristics: Some(characteristics),
         ..base
     };
-    let (is_in_checkpoint, first_page, buffer) = Default::default();
-    let state =
-        OpenFile { methods, base, is_log, has_checksums, is_in_checkpoint, first_page, buffer };
+    let state = OpenFile {
+        methods,
+        base,
+        is_log,
+        has_checksums,
+        written_from: i64::MAX,
+        is_in_checkpoint: false,
+        first_page: None,
+        buffer: Vec::new(),
+    };
     // SAFETY: an `OpenFile` begins with its methods, and lives until `close`.
     unsafe { (*file).pMethods = Box::into_raw(Box::new(state)).cast() };
     SQLITE_OK
@@ -148,10 +157,10 @@ unsafe extern "C" fn read(file: *mut sqlite3_file, to: *mut c_void, len: c_int, 
     // SAFETY: the base layer has filled the buffer, with zeros where the file ended.
     let (state, bytes) =
         unsafe { (OpenFile::of(file), slice::from_raw_parts(to.cast(), len as usize)) };
-    match state.page_number(bytes, at, false) {
-        Some(number) if !page::is_intact(bytes, number) => ffi::SQLITE_IOERR_DATA,
-        _ => status,
-    }
+    let Some(number) = state.page_number(bytes, at, false) else { return status };
+    let is_recovered = state.is_log && at < state.written_from;
+    let is_sound = page::is_intact(bytes, number) || is_recovered && page::has_trailer(bytes);
+    if is_sound { status } else { ffi::SQLITE_IOERR_DATA }
 }
 
 unsafe extern "C" fn write(
@@ -166,7 +175,7 @@ unsafe extern "C" fn write(
     if let Some(number) = state.page_number(bytes, at, true) {
         bytes.clone_into(&mut state.buffer);
         page::seal(&mut state.buffer, number);
-        bytes = &state.buffer;
+        (bytes, state.written_from) = (&state.buffer, state.written_from.min(at));
     }
     if state.is_in_checkpoint && at == 0 {
         state.first_page = Some(bytes.to_vec());

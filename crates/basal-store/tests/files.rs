@@ -318,6 +318,16 @@ fn plain_sqlite_may_read_a_killed_store_and_checkpoint_it() {
 }
 
 #[test]
+fn a_torn_frame_that_lacks_only_its_page_checksum_is_recovered() {
+    let home = Home::killed();
+    let log = home.read(LOG);
+
+    home.write(LOG, &[&log[..log.len() - 12], &[0; 12]].concat());
+
+    assert_eq!(home.keys(), ["a", "b", "old"]);
+}
+
+#[test]
 fn a_copy_is_one_until_it_is_marked_and_a_renamed_store_is_none() {
     let home = Home::killed();
     let (copy, renamed) = (home.copy(), Home::new());
@@ -354,8 +364,11 @@ fn a_killed_store_of_format_1_keeps_its_log_is_no_copy_and_gets_checksums() {
     db.execute("INSERT INTO kv VALUES (1, 0, 'a', NULL, ?)", [value("a").text()]).unwrap();
     drop(db);
     home.refuses(DATABASE, &[]);
+    let log = home.read(LOG);
 
     assert_eq!(home.keys(), ["a"]);
+
+    home.refuses(LOG, &log);
 
     let mut store = home.open().unwrap();
     assert_eq!((store.verify(), store.is_copy()), (Ok(9), false));

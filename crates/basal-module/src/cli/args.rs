@@ -133,6 +133,7 @@ pub enum Verb {
     Backup { file: PathBuf },
     /// Put a backup in the store's place, with every flow disabled
     Restore {
+        /// What `backup` wrote
         #[arg(required_unless_present = "in_place")]
         file: Option<PathBuf>,
         /// Use no backup, and go on with what is left of a store that has lost commits

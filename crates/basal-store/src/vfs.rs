@@ -103,14 +103,14 @@ unsafe extern "C" fn open(
     if status != SQLITE_OK || !is_log && flags & ffi::SQLITE_OPEN_MAIN_DB == 0 {
         return status;
     }
-    let has_checksums = match is_log {
+    let has_checksums = if is_log {
         // SAFETY: SQLite finds the database from the name that it gave for the log. It opened that
         // database through this layer, and is making no call on it.
-        true => {
-            unsafe { OpenFile::of(ffi::sqlite3_database_file_object(name)) }.has_checksums.clone()
-        }
+        let database = unsafe { OpenFile::of(ffi::sqlite3_database_file_object(name)) };
+        database.has_checksums.clone()
+    } else {
         // A backup's pages are written before its header.
-        false => Arc::new(AtomicBool::new(true)),
+        Arc::new(AtomicBool::new(true))
     };
     // SAFETY: an open that succeeded has set the methods.
     let base = unsafe { *(*file).pMethods };

@@ -18,7 +18,7 @@ fn plan(seed: u64, skip: u32) -> Plan {
         Action::Trigger(Trigger { flow: "a".into(), follow: true, ..Trigger::default() }),
     ];
     Plan {
-        settings: Settings { seed, checkpoint_pages: Some(60), ..Settings::default() },
+        settings: Settings { seed, checkpoint_pages: Some(6), ..Settings::default() },
         flows: vec![Flow::new("a", script)],
         steps: actions.map(Into::into).into(),
         ..Plan::default()
@@ -38,11 +38,11 @@ fn a_database_that_has_only_a_part_of_a_checkpoint_is_not_taken_for_whole() {
     );
     let skips: Vec<u32> =
         (0..).zip(writes).filter(|it| it.1 == File::Database).map(|it| it.0).collect();
-    assert!(skips.len() > 10, "there were too few checkpoints");
+    let skips = &skips[skips.len() - 30..];
 
     // The seed decides whether the log is deleted or cut short.
     let cut = |number: u64| plan(number, skips[number as usize / 4]);
-    let summary = Campaign::of(0..4 * skips.len() as u64).run(&cut, |_| {});
+    let summary = Campaign::of(0..4 * skips.len() as u64).run(cut, |_| {});
 
     assert!(summary.failures.is_empty(), "{:?}", summary.failures);
     assert!(summary.marks["lost_log_refused"] > 2 * skips.len() as u64, "{summary}");

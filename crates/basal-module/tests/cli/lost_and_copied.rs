@@ -39,6 +39,13 @@ impl Place {
         assert!(server.settled().is_empty());
     }
 
+    /// For a command that would never end if it were not refused.
+    fn refusal(&self, args: &[&str]) -> Answer {
+        let mut running = self.start(args);
+        eventually("a refusal", || running.child().try_wait().unwrap());
+        running.answer()
+    }
+
     fn shell(&self, script: &str) {
         Answer::from(self.prepare(Command::new("sh"), &["-ec", script]).output().unwrap()).exits(0);
     }
@@ -103,7 +110,7 @@ fn a_store_that_has_lost_commits_is_refused_and_can_go_on_with_what_is_left() {
         let before = place.store_files();
 
         for verb in [SERVE, &["verify"], &["trigger", "pay"]] {
-            let message = place.call(verb).fails(1, "storage_failed");
+            let message = place.refusal(verb).fails(1, "storage_failed");
             assert!(message.contains("`ck-basal restore --in-place`"), "{loss}: {message}");
         }
         assert!(place.doctor_of_store().contains("lost commits"));
@@ -123,7 +130,7 @@ fn a_refused_store_opens_when_its_log_is_put_back_and_takes_a_backup_when_it_is_
     place.pay(&server);
 
     place.shell("mv home/store.db-wal log");
-    place.call(SERVE).fails(1, "storage_failed");
+    place.refusal(SERVE).fails(1, "storage_failed");
     place.shell("mv log home/store.db-wal");
     assert_eq!(place.show(&run)["result"], "RESULT");
     place.call(&["restore", "--in-place"]).fails(1, "nothing_to_restore");
@@ -229,7 +236,7 @@ fn a_copy_resumes_no_run_until_it_is_told_whether_it_was_moved_or_copied() {
         for verb in
             [SERVE, &["trigger", "pay"], &["op", "run.wait", &wait], &["codemode", "one.js"]]
         {
-            let message = copy.call(verb).fails(3, "moved_or_copied");
+            let message = copy.refusal(verb).fails(3, "moved_or_copied");
             assert!(message.contains("`ck-basal moved`") && message.contains("`ck-basal copied`"));
         }
         assert!(copy.doctor_of_store().contains("moved or copied"));
@@ -266,7 +273,7 @@ fn a_copy_asks_for_a_schedule_or_a_notification_and_once_restored_repeats_neithe
 
     let [_, copy] = [scheduled, notifying].map(|place| {
         let copy = place.copied_by("cp -a \"$FROM\" home");
-        copy.call(SERVE).fails(3, "moved_or_copied");
+        copy.refusal(SERVE).fails(3, "moved_or_copied");
         copy.call(&["copied"]).ok();
         copy
     });

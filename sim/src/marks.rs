@@ -217,6 +217,13 @@ pub(crate) const MARKS: &[Mark] = &[
             version < *newest
         })
     }),
+    ("queued_run_takes_a_new_version", |facts| {
+        let mut first = BTreeMap::new();
+        facts
+            .views
+            .iter()
+            .any(|(_, it)| *first.entry(&it.run_id).or_insert(it.version) < it.version)
+    }),
     ("queued_behind_a_card", |facts| {
         at_quiet(facts, |run, endless| run.state == "queued" && !endless)
     }),

@@ -55,7 +55,7 @@ fn was_never_listened_for(
     facts.asks_of("event.emit").filter(|ask| ask.params["key"] == key).all(|ask| {
         let Some(told) = ask.told() else { return false };
         standings.iter().filter(|it| it.holds(ask.at, told)).any(|it| {
-            facts.wall(told) < facts.wall(it.events.end - 1)
+            facts.wall(told) < facts.wall(it.events.end.min(facts.history.len() - 1))
                 && !event.matches(&it.trigger()["events"][0])
         })
     })

@@ -29,6 +29,22 @@ const PLAN: &str = r#"{
   ]
 }"#;
 
+/// An event comes while the flow is disabled. Then a run is queued while version 2 is approved.
+const CHANGES: &str = r#"{
+  "flows": [
+    {"id": "a", "version": 1, "on": {"push": "acme/*"}, "script": [{"sleep": 9000}]},
+    {"id": "a", "version": 2, "on": {"push": "acme/*"}, "script": []}
+  ],
+  "steps": [
+    {"do": {"deploy": "a@1"}},
+    {"after_ms": 50, "do": {"disable": "a"}}, {"after_ms": 50, "do": {"emit": 0}},
+    {"after_ms": 50, "do": {"enable": "a"}},
+    {"after_ms": 50, "do": {"trigger": {"flow": "a"}}},
+    {"after_ms": 50, "do": {"trigger": {"flow": "a"}}},
+    {"after_ms": 50, "do": {"deploy": "a@2"}}, {"after_ms": 50, "do": "reconcile"}
+  ]
+}"#;
+
 const RESTORE: &str = r#"{
   "flows": [{"id": "a", "version": 1, "on": {"every": [60, "once"]}, "script": [
     {"fetch": "put"}, {"sleep": 9000}
@@ -114,6 +130,20 @@ pub const LIES: &[Lie] = {
 };
 
 #[rustfmt::skip]
+const CHANGES_LIES: &[Lie] = {
+    use Invariant::*;
+    &[
+        (Admission, "is queued on version 1", |it| {
+            let mut queued = it.run_of("a", 1).clone();
+            (queued.state, queued.version) = ("queued".into(), 1);
+            let shown = last!(it, Observation::Told { answer: Ok(shown), .. } => shown);
+            *shown = json!(queued);
+        }),
+        (Events, "came when it took none", |it| it.run().trigger = json!({ "event": { "event_key": "e0" } })),
+    ]
+};
+
+#[rustfmt::skip]
 pub const RESTORE_LIES: &[Lie] = {
     use Invariant::*;
     use Observation::*;
@@ -136,5 +166,6 @@ pub const RESTORE_LIES: &[Lie] = {
 #[test]
 fn the_daemons_invariants_object_to_each_history_that_breaks_them() {
     objects_to_each(&History::of(PLAN), LIES);
+    objects_to_each(&History::of(CHANGES), CHANGES_LIES);
     objects_to_each(&History::of(RESTORE), RESTORE_LIES);
 }

@@ -7,6 +7,7 @@ import { createServer } from "node:http";
 import { getRequestListener } from "@hono/node-server";
 import { Client, InMemoryTransport } from "@modelcontextprotocol/client";
 import { Client as ClientV1 } from "@modelcontextprotocol/sdk/client/index.js";
+import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import { InMemoryTransport as InMemoryV1 } from "@modelcontextprotocol/sdk/inMemory.js";
 import { Server as LowLevelServerV1 } from "@modelcontextprotocol/sdk/server/index.js";
 import { McpServer as McpServerV1 } from "@modelcontextprotocol/sdk/server/mcp.js";
@@ -142,7 +143,32 @@ export async function failingAfterTheWork(shop) {
       server.setRequestHandler(CallToolRequestSchema, act);
       return server;
     });
+  /**
+   * A gateway's call of a real server, which has an output schema and answers with `respond`.
+   * @param {(id: unknown) => Response} respond
+   */
+  const relayTo = (respond) => async () => {
+    const tools = [{ name: "act", inputSchema: { type: "object" }, outputSchema: { type: "object", required: ["id"] } }];
+    const hello = { protocolVersion: "2025-06-18", capabilities: { tools: {} }, serverInfo: INFO };
+    /** @type {(url: unknown, init?: RequestInit) => Promise<Response>} */
+    const fetch = async (_, init) => {
+      const { id, method } = JSON.parse(String(init?.body ?? "{}"));
+      if (id === undefined) return new Response(null, { status: method ? 202 : 405 });
+      if (method === "tools/call") return shop.calls++, respond(id);
+      return answer(method === "initialize" ? hello : { tools })(id);
+    };
+    const upstream = new ClientV1(INFO);
+    await upstream.connect(new StreamableHTTPClientTransport(new URL("http://127.0.0.1/"), { fetch }));
+    await upstream.listTools();
+    return upstream.callTool({ name: "act" }).then(() => DONE);
+  };
+  const answer = (/** @type {object} */ result) => (/** @type {unknown} */ id) => Response.json({ jsonrpc: "2.0", id, result });
+  const timedOut = relayTo(() => new Response("Gateway Timeout", { status: 504 }));
+  const unfit = relayTo(answer({ ...DONE, structuredContent: {} }));
   return {
+    "a gateway whose server answers 504": v1((it) => it.registerTool("act", {}, timedOut)),
+    "a gateway whose server's result does not fit": v1((it) => it.registerTool("act", {}, unfit)),
+    "a gateway that answers -32600 for a missing result": lowLevel(relayTo(answer(DONE))),
     "a gateway that answers -32001": lowLevel(relayV1),
     "a result that is answered -32602": lowLevel(async () => (shop.calls++, { content: 7 })),
     "a gateway on McpServer 1": v1((it) => it.registerTool("act", {}, relayV1)),

@@ -51,6 +51,8 @@ pub enum Fault {
     LogLost,
     /// The parent is killed, and the database is emptied or an earlier version is copied over it.
     DatabaseReplaced,
+    /// The parent is killed, and a copy of the folder from before its start is put back.
+    HomeRolledBack,
     ClockForward,
     ClockBack,
     /// For `ms`, no file can grow.
@@ -121,7 +123,7 @@ impl Fault {
         match self {
             // A read changes nothing, so a crash before it is the same as one after it.
             Kill | PowerCut | TornPowerCut | Pause | FlipByte | LogLost | DatabaseReplaced
-            | ClockForward | ClockBack | DiskFull | WorkerDies => &[
+            | HomeRolledBack | ClockForward | ClockBack | DiskFull | WorkerDies => &[
                 Now, Open, Write, Sync, Spawn, Feed, Call, Turn, Query, Effect, Reply, Alarm,
                 Answer,
             ],

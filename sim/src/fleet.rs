@@ -3,8 +3,9 @@
 use fastrand::Rng;
 
 use crate::Plan;
-use crate::flow::Statement;
+use crate::flow::{Flow, Statement};
 use crate::plan::{Action, Step};
+use crate::trigger::On;
 
 const MISHAPS: [u8; 4] = [0, 10, 30, 50];
 const OUTAGES_MS: [u64; 3] = [50, 15_000, 600_000];
@@ -52,8 +53,13 @@ fn relay(plan: &mut Plan, random: &mut Rng) {
 
 fn share_bus(plan: &mut Plan, random: &mut Rng) {
     plan.settings.shares_bus = true;
-    if random.bool() {
-        plan.steps.push(Step { after_ms: 100, action: Action::Redeliver });
+    // Not always, since a redelivery also brings back an event that was wrongly lost.
+    let listener = plan.flows.iter().find(|flow| matches!(flow.on, Some(On::Push(_))));
+    if let Some(Flow { id, .. }) = listener.filter(|_| random.u8(..3) == 0) {
+        let emits = (0..6).map(|number| Action::Emit(1_000 + number));
+        let actions = [Action::Disable(id.clone())].into_iter().chain(emits);
+        let actions = actions.chain([Action::Enable(id.clone()), Action::Redeliver]);
+        plan.steps.extend(actions.map(|action| Step { after_ms: 100, action }));
     }
     for _ in 0..random.u8(..3) {
         let outage = Action::Outage(OUTAGES_MS[random.usize(..OUTAGES_MS.len())]);

@@ -69,6 +69,9 @@ pub struct Flow {
     /// The script chooses the key of each PUT.
     #[serde(default, skip_serializing_if = "is_default")]
     pub own_keys: bool,
+    /// The script races each PUT against a sleep, and makes it again if the sleep wins.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_impatient: bool,
     /// Only its instances run, each within a folder of its own.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_template: bool,
@@ -192,7 +195,8 @@ const HELPERS: &[(&str, &str)] = &[
         r#"async (call, isKeyed) => {
   for (let left = RETRIES; ; left--) {
     try {
-      const reply = await call();
+      const reply = await (IMPATIENT && isKeyed && left ? Promise.race([call(), sleep(40)]) : call());
+      if (!reply) continue;
       if (!left || !isKeyed || reply.status < 400) return reply;
     } catch (error) {
       if (!left || error.data?.code == "outcome_unknown") throw error;
@@ -255,6 +259,7 @@ impl Flow {
             budget,
             retries: None,
             own_keys: false,
+            is_impatient: false,
             is_template: false,
             script,
         }
@@ -287,6 +292,7 @@ impl Flow {
         format!("// {}\nconst seen = [];\n{text}", self.id)
             .replace("GAVE_UP", GAVE_UP)
             .replace("OPTIONS", &options)
+            .replace("IMPATIENT", &self.is_impatient.to_string())
             .replace("RETRIES", if self.retries.is_some() { "2" } else { "0" })
             .replace("TRIGGER", &name_in_script(&self.id))
             .replace("FLOW", &format!("{}/{}", self.id, self.version))

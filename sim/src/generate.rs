@@ -19,7 +19,8 @@ use crate::{Fault, Plan, Point, daemon, fleet, instance, program};
 
 const METHODS: &[Method] = &[Method::Get, Method::Post, Method::Put, Method::Patch];
 pub(crate) const CRASHES: &[Fault] = &[Fault::Kill, Fault::PowerCut, Fault::TornPowerCut];
-const DAMAGE: &[Fault] = &[Fault::FlipByte, Fault::LogLost, Fault::DatabaseReplaced];
+const DAMAGE: &[Fault] =
+    &[Fault::FlipByte, Fault::LogLost, Fault::DatabaseReplaced, Fault::HomeRolledBack];
 pub(crate) const FLOW_IDS: &[&str] = &["a", "b", "c"];
 
 pub fn generate(seed: u64) -> Plan {
@@ -115,9 +116,9 @@ fn among_quirks(settings: Settings) -> impl Strategy<Value = Plan> {
     use Statement::*;
     let watch = Loop(3, vec![Tool(Get), Sleep(1_500)]);
     let kinds = vec![Fetch(Put), Fetch(Put), Tool(Post), Tool(Post), watch, WriteFile];
-    let parts = (swarm(Just(kinds)), bool::weighted(0.2), bool::ANY);
-    parts.prop_map(move |((mut flows, mut steps), own_keys, has_faults)| {
-        flows.iter_mut().for_each(|flow| flow.own_keys = own_keys);
+    let parts = (swarm(Just(kinds)), (bool::weighted(0.2), bool::weighted(0.4)), bool::ANY);
+    parts.prop_map(move |((mut flows, mut steps), habits, has_faults)| {
+        flows.iter_mut().for_each(|flow| (flow.own_keys, flow.is_impatient) = habits);
         // A crash is a cause for an unknown outcome, and would hide one that had none.
         steps.retain(|step| has_faults || !matches!(step.action, Action::Inject(_)));
         let settings = Settings { quirks: 40, ..settings.clone() };
@@ -286,6 +287,7 @@ pub(crate) fn flows(
                 withheld,
                 budget,
                 retries,
+                is_impatient: false,
                 own_keys: false,
                 is_template: false,
                 script,

@@ -163,6 +163,8 @@ pub enum Observation {
     /// The parent was given a host's reply.
     Replied {
         target: String,
+        /// Of the call, since a script's retry may be out beside its first try.
+        position: u32,
         reply: Reply,
     },
     /// For so long, the tool `GET` is a mutation.

@@ -80,7 +80,7 @@ pub(crate) fn plan() -> impl Strategy<Value = (Vec<Flow>, Vec<Step>)> {
             6 * u32::from(!faults.is_empty()) => injection(faults).prop_map(Action::Inject),
             6 => submit().prop_map(Action::Submit),
             2 => Just(Action::Answer),
-            1 => rules().prop_map(Action::Configure),
+            2 => rules().prop_map(Action::Configure),
             1 => (0..3usize).prop_map(Action::Cancel),
             1 => select(&[0, 20][..]).prop_map(|within_ms| Action::Drain { within_ms }),
         ];
@@ -104,5 +104,5 @@ fn submit() -> impl Strategy<Value = Submit> {
 
 fn rules() -> impl Strategy<Value = Rules> {
     let some = |most| subsequence(TOOLS.map(|tool| format!("tools/{tool}")).to_vec(), 0..=most);
-    (some(4), some(1)).prop_map(|(allow, deny)| Rules { allow, deny })
+    (some(4), some(2)).prop_map(|(allow, deny)| Rules { allow, deny })
 }

@@ -94,6 +94,7 @@ pub enum Change {
         number: u64,
         last_run: RunNumber,
         event: Event,
+        at: i64,
     },
     WaitOpened {
         run: RunNumber,

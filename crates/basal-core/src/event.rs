@@ -33,6 +33,15 @@ pub struct Event {
     pub readers: Option<BTreeSet<FlowNumber>>,
 }
 
+/// An event that the store keeps for the runs that may wait for it.
+#[derive(Debug)]
+pub struct KeptEvent {
+    pub number: u64,
+    pub event: Event,
+    /// When it arrived.
+    pub at: i64,
+}
+
 impl Event {
     pub fn is_for(&self, flow: FlowNumber) -> bool {
         self.readers.as_ref().is_none_or(|readers| readers.contains(&flow))

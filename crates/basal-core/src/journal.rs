@@ -12,7 +12,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::calls::Class;
-use crate::keys::{Key, UnsettledKeys};
+use crate::keys::{Key, Keys};
 use crate::model::{Amount, Books, Hold, Talks};
 use crate::{Failure, Json, Outcome, Position, RunState};
 
@@ -252,7 +252,7 @@ pub(crate) struct Journal {
     pub taken: BTreeSet<u64>,
     pub parked: Option<Position>,
     pub permits: BTreeMap<Arc<str>, bool>,
-    pub unsettled_keys: UnsettledKeys,
+    pub keys: Keys,
     pub talks: Talks,
     pub books: Books,
     pub end: Option<End>,
@@ -301,7 +301,7 @@ impl Journal {
             Record::Outcome { position, outcome } => {
                 let open = self.take(*position)?;
                 if open.class == Class::Keyed {
-                    self.unsettled_keys.closed(&open, outcome);
+                    self.keys.closed(*position, &open, outcome);
                 }
                 self.talks.closed(*position, Some(outcome));
                 self.bytes += match outcome {
@@ -323,7 +323,7 @@ impl Journal {
             Record::KeySet { position, key } => {
                 let open = self.open.get_mut(position).ok_or(OutOfOrder(*position))?;
                 open.key = *key;
-                self.unsettled_keys.take(&open.call, *key);
+                self.keys.set(*position, &open.call, *key);
             }
             Record::Note { text, .. } => {
                 self.notes += 1;

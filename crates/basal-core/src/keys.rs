@@ -1,7 +1,8 @@
 //! Idempotency keys that a script's own retry takes over.
 //!
 //! A keyed call can end without its receiver's last word, as with a 503 for a charge that was made.
-//! If the script then makes the same call again, a new key would repeat the effect.
+//! If the script then makes the same call again, a new key would repeat the effect. So would
+//! it after a call that the script gave up on in a race.
 
 use std::collections::BTreeMap;
 
@@ -9,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::calls::{FETCH, request_identity};
 use crate::journal::{Call, OpenCall};
-use crate::reply::is_final_status;
 use crate::reply::mcp::TOOL_ERROR;
+use crate::reply::{is_cut_short, is_final_status};
 use crate::{Outcome, Position};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,35 +22,59 @@ pub struct Key {
     pub may_have_begun: bool,
 }
 
-/// By the hash of the request, and then oldest first: equal requests made at once each have a key.
 #[derive(Debug, Default)]
-pub(crate) struct UnsettledKeys(BTreeMap<([u8; 32], Position), Key>);
+pub(crate) struct Keys {
+    /// Those without their receiver's last word: by the hash of the request, and then oldest first,
+    /// since equal requests made at once each have a key.
+    unsettled: BTreeMap<([u8; 32], Position), Key>,
+    /// For each key that was taken over: the last call to take it.
+    holders: BTreeMap<Position, Position>,
+}
 
-impl UnsettledKeys {
+impl Keys {
     /// Keeps the key of a keyed call, unless its outcome is the receiver's last word.
-    pub fn closed(&mut self, open: &OpenCall, outcome: &Outcome) {
+    pub fn closed(&mut self, position: Position, open: &OpenCall, outcome: &Outcome) {
         #[derive(Deserialize)]
         struct Response {
             status: u16,
+            body_error: Option<String>,
         }
         let is_final = match outcome {
             Err(error) => error.code == TOOL_ERROR,
             Ok(_) if &*open.call.op != FETCH => true,
-            Ok(result) => result.read().map_or(true, |Response { status }| is_final_status(status)),
+            Ok(result) => result.read().map_or(true, |Response { status, body_error }| {
+                is_final_status(status) && !body_error.is_some_and(|code| is_cut_short(&code))
+            }),
         };
-        if !is_final {
-            self.0.extend(identity(&open.call).map(|hash| ((hash, open.key.position), open.key)));
+        let key = open.key;
+        if !is_final && self.holders.get(&key.position).is_none_or(|last| *last == position) {
+            self.unsettled.extend(identity(&open.call).map(|hash| ((hash, key.position), key)));
         }
     }
 
     /// The key that this call should take over, if there is one.
     pub fn find(&self, call: &Call) -> Option<Key> {
-        let hash = if self.0.is_empty() { None } else { identity(call) }?;
-        self.0.range((hash, 0)..=(hash, Position::MAX)).next().map(|(_, key)| *key)
+        let hash = if self.unsettled.is_empty() { None } else { identity(call) }?;
+        self.unsettled.range((hash, 0)..=(hash, Position::MAX)).next().map(|(_, key)| *key)
     }
 
-    pub fn take(&mut self, call: &Call, key: Key) {
-        identity(call).and_then(|hash| self.0.remove(&(hash, key.position)));
+    /// The key for a retry of the call at `lost`, which is still `open` or has closed.
+    pub fn of_lost(&self, lost: Position, open: Option<&OpenCall>) -> Key {
+        if let Some(open) = open {
+            return Key { may_have_begun: true, ..open.key };
+        }
+        let taken = self.holders.iter().find(|(_, holder)| **holder == lost);
+        let position = taken.map_or(lost, |(key, _)| *key);
+        let unsettled = self.unsettled.values().find(|key| key.position == position);
+        unsettled.copied().unwrap_or(Key { position, may_have_begun: true })
+    }
+
+    pub fn set(&mut self, position: Position, call: &Call, key: Key) {
+        if key.position != position {
+            let holder = self.holders.entry(key.position).or_default();
+            *holder = position.max(*holder);
+            identity(call).and_then(|hash| self.unsettled.remove(&(hash, key.position)));
+        }
     }
 }
 

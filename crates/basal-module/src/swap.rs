@@ -47,7 +47,7 @@ pub fn finish(home: &Path) -> io::Result<Option<PathBuf>> {
         kept = Some(aside.0).filter(|path| path.exists());
     }
     rename_if_present(&restored.position(), &store.position())?;
-    fs::remove_dir(folder)?;
+    fs::remove_dir_all(folder)?;
     sync_folder(home)?;
     Ok(kept)
 }

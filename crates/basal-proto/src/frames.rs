@@ -122,6 +122,11 @@ pub enum FromWorker<'a> {
         position: u32,
         is_suspended: bool,
     },
+    /// The next call has the op and the arguments of the one at `position`, which has lost a race.
+    Retry {
+        activation: ActivationId,
+        position: u32,
+    },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -107,9 +107,9 @@ impl Store {
             Change::KvDropped { space } => {
                 self.execute("DELETE FROM kv WHERE flow = ? AND epoch = ?", params![space.flow, space.epoch])
             }
-            Change::EventKept { number, last_run, event } => self.execute(
-                "INSERT INTO events VALUES (?, ?, ?, ?, ?)",
-                params![number, last_run, event.module, event.name, Json::of(&event).text()],
+            Change::EventKept { number, last_run, event, at } => self.execute(
+                "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)",
+                params![number, last_run, event.module, event.name, Json::of(&event).text(), at],
             ),
             Change::WaitOpened { run, position, filter } => self.execute(
                 "INSERT INTO waits VALUES (?, ?, ?, ?, ?, ?)",

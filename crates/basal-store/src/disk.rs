@@ -59,6 +59,12 @@ pub trait Files {
     fn write_position(&mut self, bytes: &[u8]) -> io::Result<()>;
 
     fn sync_position(&mut self) -> io::Result<()>;
+
+    /// The names of the stamps, which are empty files.
+    fn stamps(&mut self) -> io::Result<Vec<String>>;
+
+    /// Makes this the only stamp, with no sync.
+    fn set_stamp(&mut self, name: &str) -> io::Result<()>;
 }
 
 /// Tells a file from a copy of it. A rename, a reboot and a mount at another path all keep it.
@@ -142,6 +148,14 @@ impl Files for NoFiles {
     }
 
     fn sync_position(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn stamps(&mut self) -> io::Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    fn set_stamp(&mut self, _: &str) -> io::Result<()> {
         Ok(())
     }
 }

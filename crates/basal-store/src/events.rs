@@ -1,6 +1,6 @@
 //! The events that runs may wait for, the waits that are open, and the outbox.
 
-use basal_core::event::{Event, Filter};
+use basal_core::event::{Event, Filter, KeptEvent};
 use basal_core::{Announcement, Position, RunNumber, Search, Topic};
 use rusqlite::params;
 
@@ -13,10 +13,10 @@ impl Store {
         &mut self,
         search: &Search,
         accept: impl Fn(u64, &Event) -> bool,
-    ) -> Result<Option<(u64, Event)>> {
+    ) -> Result<Option<KeptEvent>> {
         self.query(|store| {
             let mut select = store.db.prepare_cached(
-                "SELECT number, record FROM events WHERE module = ? AND name = ? AND number >= max(? + 1,
+                "SELECT number, record, at FROM events WHERE module = ? AND name = ? AND number >= max(? + 1,
                      (SELECT number FROM events WHERE last_run >= ? ORDER BY last_run, number LIMIT 1))
                  ORDER BY number",
             )?;
@@ -25,7 +25,7 @@ impl Store {
             while let Some(row) = rows.next()? {
                 let (number, event) = (row.get(0)?, json(row, 1)?);
                 if accept(number, &event) {
-                    return Ok(Some((number, event)));
+                    return Ok(Some(KeptEvent { number, event, at: row.get(2)? }));
                 }
             }
             Ok(None)

@@ -1,9 +1,9 @@
 //! The real side of the disk seam.
 
 use std::ffi::CStr;
-use std::fs::{File, OpenOptions};
+use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Seek, Write};
-use std::path::PathBuf;
+use std::path::{self, PathBuf};
 use std::sync::Once;
 use std::time::UNIX_EPOCH;
 
@@ -38,7 +38,13 @@ impl Disk for FileDisk {
 
     fn files(&mut self) -> io::Result<Box<dyn Files>> {
         let position = private_file().read(true).create(true).open(self.position())?;
-        Ok(Box::new(OpenFiles { database: File::open(&self.0)?, log: self.log(), position }))
+        let (database, stamp) = (File::open(&self.0)?, self.0.with_extension("opened-"));
+        Ok(Box::new(OpenFiles {
+            database,
+            log: self.log(),
+            position,
+            stamp: path::absolute(stamp)?,
+        }))
     }
 }
 
@@ -56,6 +62,16 @@ struct OpenFiles {
     database: File,
     log: PathBuf,
     position: File,
+    /// The path of a stamp, without its name.
+    stamp: PathBuf,
+}
+
+impl OpenFiles {
+    fn stamp(&self, name: &str) -> PathBuf {
+        let mut path = self.stamp.clone().into_os_string();
+        path.push(name);
+        path.into()
+    }
 }
 
 impl Files for OpenFiles {
@@ -104,6 +120,20 @@ impl Files for OpenFiles {
 
     fn sync_position(&mut self) -> io::Result<()> {
         self.position.sync_all()
+    }
+
+    fn stamps(&mut self) -> io::Result<Vec<String>> {
+        let (prefix, mut names) = (self.stamp.to_string_lossy(), Vec::new());
+        for entry in self.stamp.with_file_name("").read_dir()? {
+            names.extend(entry?.path().to_string_lossy().strip_prefix(&*prefix).map(str::to_owned));
+        }
+        Ok(names)
+    }
+
+    fn set_stamp(&mut self, name: &str) -> io::Result<()> {
+        let earlier = self.stamps()?;
+        private_file().create(true).open(self.stamp(name))?;
+        earlier.iter().filter(|it| *it != name).try_for_each(|it| fs::remove_file(self.stamp(it)))
     }
 }
 

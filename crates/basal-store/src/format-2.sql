@@ -7,3 +7,6 @@ CREATE TABLE identity (
     previous_tag INTEGER NOT NULL  -- of the log before
 ) STRICT;
 INSERT INTO identity VALUES (NULL, 0, 0, 0, 0);
+
+-- When the event arrived, in Unix milliseconds.
+ALTER TABLE events ADD COLUMN at INTEGER NOT NULL DEFAULT 0;

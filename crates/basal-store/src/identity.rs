@@ -1,10 +1,12 @@
 //! Whether the database and its log are the ones that were last used here, and are whole.
 //!
 //! SQLite takes a missing, cut or damaged log for a shorter one, and plays any log into any
-//! database. Three things make up for that:
+//! database. Four things make up for that:
 //!
 //! - The position file has the position of the last synced commit. It is written after that sync and
 //!   is not synced itself, so it may lag behind the store, and never leads it.
+//! - Copying an earlier state of the whole folder over it takes the position file back too, but removes
+//!   no file. So each opening leaves a stamp: an empty file with its position for a name.
 //! - Each log begins by writing a random tag into the database's header, and names the tag before.
 //!   The header in the database file must have one of the two.
 //! - The store records the id of its own file, which a copy does not have.
@@ -88,6 +90,8 @@ impl Identity {
             });
         }
         let found = Position { log_number: self.row.log_number + u64::from(frames == 0), frames };
+        let stamps = self.files.stamps()?;
+        let record = self.row.file.map(|file| Record { file, position: found });
         match self.recorded {
             Some(Record { file, .. }) if Some(file) != self.row.file => {
                 lost("store.db is not the store that was last used in this home")
@@ -97,6 +101,9 @@ impl Identity {
                     true => "store.db-wal is missing, cut short or damaged, or store.db is older",
                     false => "store.db is an older copy",
                 })
+            }
+            _ if record.is_some_and(|it| stamps.iter().any(|stamp| it.is_behind(stamp))) => {
+                lost("its files are older than those that were last used in this home")
             }
             _ => Ok(()),
         }
@@ -168,9 +175,19 @@ impl Identity {
 
     /// Records that so many frames of the log are synced.
     pub fn record(&mut self, frames: u32) -> Result<()> {
+        let Some(record) = self.at(frames) else { return Ok(()) };
+        Ok(self.files.write_position(&record.to_bytes())?)
+    }
+
+    /// The same, for a store that has just been opened.
+    pub fn record_opening(&mut self, frames: u32) -> Result<()> {
+        self.record(frames)?;
+        Ok(self.at(frames).map_or(Ok(()), |record| self.files.set_stamp(&record.stamp()))?)
+    }
+
+    fn at(&self, frames: u32) -> Option<Record> {
         let position = Position { log_number: self.row.log_number, frames };
-        let Some(file) = self.row.file else { return Ok(()) };
-        Ok(self.files.write_position(&Record { file, position }.to_bytes())?)
+        Some(Record { file: self.row.file?, position })
     }
 
     pub fn after_checkpoint(&mut self) {

@@ -59,7 +59,7 @@ impl Store {
         db.execute_batch("UPDATE meta SET commits = commits + 1; COMMIT")?;
         // A home that has only been looked at has nothing to lose, and may take another store.
         if identity.has_record() || db.prepare("SELECT 1 FROM flows")?.exists([])? {
-            identity.record(log_frames.load(Ordering::Relaxed))?;
+            identity.record_opening(log_frames.load(Ordering::Relaxed))?;
         }
         db.wal_checkpoint_v2(Some(MAIN_DB), CheckpointMode::TRUNCATE)?;
         identity.after_checkpoint();

@@ -30,6 +30,18 @@ impl Record {
         bytes
     }
 
+    /// Whether a stamp is of the same file, and of a later position.
+    pub fn is_behind(self, stamp: &str) -> bool {
+        let own = self.stamp();
+        own.split('-').next() == stamp.split('-').next() && *own < *stamp
+    }
+
+    /// As part of a file's name. The widths are fixed, so later positions sort after earlier ones.
+    pub fn stamp(self) -> String {
+        let (file, Position { log_number, frames }) = (self.file.to_bytes(), self.position);
+        format!("{:08x}-{log_number:016x}{frames:08x}", crc32fast::hash(&file))
+    }
+
     /// The file is not synced, so a crash may leave anything in it. That counts as no record.
     pub fn parse(bytes: &[u8]) -> Option<Record> {
         let (file, rest) = bytes.split_first_chunk()?;

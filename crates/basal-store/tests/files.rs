@@ -328,6 +328,23 @@ fn a_torn_frame_that_lacks_only_its_page_checksum_is_recovered() {
 }
 
 #[test]
+fn a_folder_that_an_earlier_copy_of_itself_was_put_over_is_refused() {
+    let home = Home::new();
+    home.set_and_close("old");
+    let put = |files: &[Vec<u8>; 3]| {
+        [DATABASE, LOG, POSITION].iter().zip(files).for_each(|(name, it)| home.write(name, it));
+    };
+    let earlier = home.files();
+    home.set_and_close("new");
+    let latest = home.files();
+
+    put(&earlier);
+    assert!(matches!(home.open().err(), Some(StoreError::Lost(_))));
+    put(&latest);
+    assert_eq!(home.keys(), ["new", "old"]);
+}
+
+#[test]
 fn a_copy_is_one_until_it_is_marked_and_a_renamed_store_is_none() {
     let home = Home::killed();
     let (copy, renamed) = (home.copy(), Home::new());

@@ -181,9 +181,7 @@ fn finish(ctx: &Ctx, result: &str) -> Stop {
         return Err(thrown.into());
     }
     let bridge = Bridge::of(ctx);
-    if let Some(site) = bridge.awaited_call() {
-        let warning = "the script returned while a function that it did not await was sleeping or \
-                       waiting, so the rest of that function never ran";
+    if let Some((site, warning)) = bridge.dropped_code() {
         bridge.note(NoteKind::Warn, site.placed(warning));
     }
     Ok(Progress::Returned(result.to_owned()))

@@ -10,12 +10,13 @@ use rquickjs::runtime::UserDataGuard;
 use rquickjs::{Ctx, Function, Object, Promise, Result, Value};
 
 use crate::failure::{CallSite, Failure};
-use crate::globals::host::{ASK, SET_TIMEOUT, SLEEP, WAIT_FOR_EVENT};
+use crate::globals::host::{ASK, FETCH, SET_TIMEOUT, SLEEP, WAIT_FOR_EVENT};
 use crate::globals::require::Libraries;
 use crate::globals::tools::Names;
 use crate::link::Link;
 use crate::native;
 use crate::races::{self, Demand, Waits};
+use crate::requests::Requests;
 use crate::source::Shifts;
 use crate::unhandled::Unhandled;
 
@@ -82,6 +83,10 @@ impl<'js> OpenCall<'js> {
             Waiter::Timer { .. } => None,
         }
     }
+
+    fn has_lost(&self) -> bool {
+        self.promise().is_some_and(|promise| races::demand(promise) == Demand::Lost)
+    }
 }
 
 pub enum Waiter<'js> {
@@ -95,6 +100,7 @@ struct Calls<'js> {
     open: BTreeMap<u32, OpenCall<'js>>,
     /// Those of them that are no timer, wait or question.
     work: BTreeSet<u32>,
+    requests: Requests,
     /// Timers that were cleared, and whose delivery may already have been on its way.
     cleared: BTreeSet<u32>,
 }
@@ -172,9 +178,15 @@ impl<'js> Bridge<'js> {
 
     /// Sends a call, and returns its position.
     pub fn issue(&self, op: &str, args: &str, call: OpenCall<'js>) -> u32 {
-        self.link.send(&FromWorker::Call { activation: self.activation.get(), op, args });
-        let mut calls = self.calls.borrow_mut();
+        let (activation, calls) = (self.activation.get(), &mut *self.calls.borrow_mut());
         let position = calls.issued;
+        if (op == FETCH || op.contains('/'))
+            && let Some(position) =
+                calls.requests.issued(position, (op, args), |at| calls.open[&at].has_lost())
+        {
+            self.link.send(&FromWorker::Retry { activation, position });
+        }
+        self.link.send(&FromWorker::Call { activation, op, args });
         calls.issued += 1;
         calls.open.insert(position, call);
         match op {
@@ -210,6 +222,7 @@ impl<'js> Bridge<'js> {
         let mut calls = self.calls.borrow_mut();
         let call = calls.open.remove(&position);
         calls.work.remove(&position);
+        calls.requests.closed(position, || call.as_ref().is_some_and(OpenCall::has_lost));
         self.waits.borrow_mut().closed(position);
         if call.is_some() || calls.cleared.remove(&position) {
             return Ok(call);
@@ -230,16 +243,18 @@ impl<'js> Bridge<'js> {
     /// Whether a call is open that the run must wait for, though the script has returned.
     pub fn has_work_left(&self) -> bool {
         let calls = self.calls.borrow();
-        let mut promises = calls.work.iter().rev().filter_map(|at| calls.open[at].promise());
-        promises.any(|promise| races::demand(promise) != Demand::Lost)
+        calls.work.iter().rev().any(|position| !calls.open[position].has_lost())
     }
 
-    /// The first open call that some code of the script's is waiting for.
-    pub fn awaited_call(&self) -> Option<CallSite<'js>> {
-        let is_awaited = |call: &&OpenCall<'js>| {
-            call.promise().is_some_and(|promise| races::demand(promise) == Demand::Wanted)
-        };
-        self.calls.borrow().open.values().find(is_awaited).map(|call| call.site.clone())
+    /// The first open call that code of the script's was to follow, and a warning that it never will.
+    pub fn dropped_code(&self) -> Option<(CallSite<'js>, &'static str)> {
+        let calls = self.calls.borrow();
+        calls.open.iter().find_map(|(position, call)| {
+            // A program's result has a warning of its own for a tool that lost a race.
+            let may_lose_code = self.waits.borrow().is_open(*position)
+                || calls.work.contains(position) && self.toolbox.get().is_none();
+            Some((call.site.clone(), races::dropped_code(&call.waiter, may_lose_code)?))
+        })
     }
 
     pub fn note(&self, mut kind: NoteKind, mut text: String) {

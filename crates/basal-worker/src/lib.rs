@@ -20,6 +20,7 @@ mod lossless;
 mod native;
 mod portable;
 mod races;
+mod requests;
 mod serve;
 mod source;
 mod unhandled;

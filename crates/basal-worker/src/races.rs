@@ -8,8 +8,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use rquickjs::{Ctx, Object, Result, Value};
 
-use crate::bridge::Bridge;
-use crate::ffi::promise::{Reaction, find_reaction};
+use crate::bridge::{Bridge, Waiter};
+use crate::ffi::promise::{Reaction, find_reaction, promise_resolved_by};
 use crate::native;
 
 /// A chain of promises that is deeper or wider than this counts as wanted.
@@ -28,6 +28,8 @@ pub enum Demand {
 #[derive(Default)]
 struct Walk<'js> {
     reactions: usize,
+    /// Code of the script's lies on the way.
+    meets_script: bool,
     /// The promises that have been passed.
     chain: Vec<Value<'js>>,
 }
@@ -38,6 +40,7 @@ impl<'js> Walk<'js> {
         let mut most = Demand::Nobody;
         find_reaction(promise, |reaction| {
             self.reactions += 1;
+            self.meets_script |= matches!(reaction, Reaction::Settles { runs_script: true, .. });
             most = most.max(match reaction {
                 _ if depth == MAX_DEPTH || self.reactions > MAX_REACTIONS => Demand::Wanted,
                 Reaction::TooLate => Demand::Lost,
@@ -57,6 +60,30 @@ pub fn demand(promise: &Value) -> Demand {
     Walk::default().demand(promise, 0)
 }
 
+/// A warning, if code of the script's was to follow this call of a run that is ending. A sleep that
+/// lost a race is only a timeout, and so has no `may_lose_code`.
+pub fn dropped_code(waiter: &Waiter, may_lose_code: bool) -> Option<&'static str> {
+    let promise = match waiter {
+        Waiter::Promise { promise, .. } => Some(promise.clone()),
+        Waiter::Timer { callback, .. } => promise_resolved_by(callback),
+    };
+    let mut walk = Walk::default();
+    match promise.map(|promise| walk.demand(&promise, 0)) {
+        None => Some(
+            "the script returned while a timer was set, so its callback never ran; await it, or use \
+             `clearTimeout`",
+        ),
+        Some(Demand::Wanted) => Some(
+            "the script returned while a function that it did not await was sleeping or waiting, so \
+             the rest of that function never ran",
+        ),
+        Some(Demand::Lost) if may_lose_code && walk.meets_script => {
+            Some("a call lost a race, so the code that was to follow it never ran")
+        }
+        _ => None,
+    }
+}
+
 /// The open waits for events, by position.
 #[derive(Default)]
 pub struct Waits<'js> {
@@ -70,6 +97,10 @@ pub struct Waits<'js> {
 impl Waits<'_> {
     pub fn opened(&mut self, position: u32) {
         self.to_review.insert(position);
+    }
+
+    pub fn is_open(&self, position: u32) -> bool {
+        self.suspended.contains(&position) || self.to_review.contains(&position)
     }
 
     pub fn closed(&mut self, position: u32) {

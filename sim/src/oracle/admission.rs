@@ -43,8 +43,9 @@ pub fn check(facts: &Facts) -> Checked {
         let is_revoked =
             facts.asks_of("flow.revoke").any(|it| it.params["flow_id"] == queued.flow_id);
         let (id, version) = (&queued.run_id, queued.version);
+        let trigger = |version| facts.manifest(&queued.flow_id, version).map(|it| &it["trigger"]);
         require!(
-            version >= last || is_revoked,
+            version >= last || is_revoked || trigger(version) != trigger(last),
             *shown,
             "{id} is queued on version {version}, after {last} was approved"
         );

@@ -1,6 +1,7 @@
 use super::Checked;
 use super::facts::Facts;
 use super::standing::{Emitted, Standing, emitted, standings};
+use crate::history::Run;
 
 pub const PROMISE: &str = "An acknowledged event starts exactly one run of each flow that takes it, \
                            however often it comes, and none of any other.";
@@ -34,6 +35,15 @@ pub fn check(facts: &Facts) -> Checked {
             let may_take = takes || event.spent.is_some_and(|at| !standing.holds(event.asked, at));
             require!(count == 0 || may_take, end, "{flow} ran for {key}, which it should not take");
         }
+    }
+    for Run { run_id, flow_id, version, trigger, .. } in &remains.runs {
+        let event =
+            trigger["event"]["event_key"].as_str().and_then(|key| events.get_key_value(key));
+        let Some(((key, event), manifest)) = event.zip(facts.manifest(flow_id, *version)) else {
+            continue;
+        };
+        let takes = event.matches(&manifest["trigger"]["events"][0]);
+        require!(takes, end, "{run_id} has version {version}, which does not take {key}");
     }
     for (at, told) in facts.asks_of("event.emit").flat_map(|ask| &ask.results) {
         for id in told["runs"].as_array().into_iter().flatten() {

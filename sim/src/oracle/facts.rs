@@ -237,7 +237,8 @@ impl<'a> Facts<'a> {
         let scripts = self.asks_of("flow.install").filter_map(|ask| ask.params["script"].as_str());
         let mut own =
             scripts.filter(|it| it.starts_with(&starts)).chain(run.trigger["code"].as_str());
-        own.any(|script| script.contains("Promise.race([\n") || script.contains("Promise.any([\n"))
+        let races = ["Promise.race([\n", "Promise.any([\n", "true && isKeyed"];
+        own.any(|script| races.iter().any(|race| script.contains(race)))
     }
 
     /// The concurrency of each version of a flow.

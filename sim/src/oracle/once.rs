@@ -73,7 +73,7 @@ fn tries(facts: &Facts) -> Checked {
                     request.method
                 );
             }
-            Observation::Replied { target, reply: Reply::NeverSent } => {
+            Observation::Replied { target, reply: Reply::NeverSent, .. } => {
                 may_have_left.remove(target);
             }
             _ => {}

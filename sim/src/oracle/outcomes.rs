@@ -120,10 +120,13 @@ fn is_in_doubt(facts: &Facts, before: usize, target: &str, call: &Call) -> bool 
     };
     let tries = facts.tries(target).iter().filter(|(at, _)| *at < before).map(|(_, what)| *what);
     let own = tries.skip_while(|what| !is_first(what));
-    let own = own.take_while(|what| position_of(what).is_none_or(|it| it == call.position));
     let unanswered = own.map(|what| match what {
-        Observation::Sent { .. } => 1,
-        Observation::Replied { reply: Reply::Busy | Reply::NeverSent, .. } => -1,
+        Observation::Sent { .. } if position_of(what).is_none_or(|it| it == call.position) => 1,
+        Observation::Replied { position, reply: Reply::Busy | Reply::NeverSent, .. }
+            if *position == call.position =>
+        {
+            -1
+        }
         _ => 0,
     });
     unanswered.sum::<i32>() > 0
@@ -139,7 +142,7 @@ fn has_cause(facts: &Facts, before: usize, run: &Run, call: &str) -> bool {
         || since.any(|(_, what)| match what {
             Observation::Stopped(_) => true,
             Observation::Abandoned { target } => target == call && was_slow(facts, call),
-            Observation::Replied { target, reply: Reply::Unknown } => target == call,
+            Observation::Replied { target, reply: Reply::Unknown, .. } => target == call,
             _ => false,
         })
 }

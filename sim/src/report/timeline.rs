@@ -99,7 +99,14 @@ fn disk_words(event: &Event) -> String {
 fn lane_of(fault: Fault) -> Lane {
     use crate::Point::{Call, Query, Read, Spawn, Sync, Write};
     match (fault, fault.points()[0]) {
-        (Fault::DiskFull | Fault::FlipByte | Fault::LogLost | Fault::DatabaseReplaced, _)
+        (
+            Fault::DiskFull
+            | Fault::FlipByte
+            | Fault::LogLost
+            | Fault::DatabaseReplaced
+            | Fault::HomeRolledBack,
+            _,
+        )
         | (_, Sync | Write | Read) => Lane::Disk,
         (Fault::WorkerDies, _) | (_, Spawn | Call) => Lane::Workers,
         (_, Query) => Lane::Hosts,
@@ -243,7 +250,9 @@ fn describe(what: &Observation) -> (Lane, String) {
             Hosts,
             format!("perform {} {} as {answer}: {}", request.method, request.target, request.body),
         ),
-        Observation::Replied { target, reply } => (Hosts, format!("reply {reply:?} for {target}")),
+        Observation::Replied { target, reply, .. } => {
+            (Hosts, format!("reply {reply:?} for {target}"))
+        }
     }
 }
 

@@ -6,8 +6,11 @@ use crate::history::{File, Observation};
 
 #[derive(Default)]
 pub struct Damage {
-    /// A file as it was before it was replaced. It is of use until the parent writes again.
-    pub original: Option<(File, Image)>,
+    /// Files as they were before they were replaced. They are of use until the parent writes again.
+    pub originals: Vec<(File, Image)>,
+    /// The folder before the latest opening, and before the latest one that has left its stamp.
+    opened: Option<Files>,
+    stamped: Option<Files>,
     /// The database at each of its syncs.
     pub earlier: Vec<Image>,
     /// Whether the position file has the last position that the parent acted on. A power cut takes
@@ -20,11 +23,11 @@ pub struct Damage {
 impl Damage {
     /// Says whether there was any.
     fn undo(&self, files: &mut Files) -> bool {
-        if let Some((file, image)) = &self.original {
+        for (file, image) in &self.originals {
             *files.edit(*file) = Inode::on_disk(image.clone());
             files.sync_names();
         }
-        files.clear_flips() || self.original.is_some()
+        files.clear_flips() || !self.originals.is_empty()
     }
 }
 
@@ -59,10 +62,32 @@ impl World {
         }
     }
 
+    /// As `cp -a` would put a copy back: over the files that are there, and deleting none.
+    pub fn roll_back(&mut self) {
+        let Some(earlier) = self.damage.stamped.take().filter(|_| self.begin_loss()) else {
+            return;
+        };
+        for file in [File::Database, File::Log, File::Position] {
+            if let Some(inode) = earlier.get(file) {
+                self.keep(file);
+                *self.files.edit(file) = Inode::on_disk(inode.cache.clone());
+            }
+        }
+        self.flush();
+    }
+
+    pub fn note_opening(&mut self) {
+        self.damage.opened = self.damage.has_position.then(|| self.files.copy(false));
+    }
+
+    pub fn note_stamp(&mut self) {
+        self.damage.stamped = self.damage.opened.take().or(self.damage.stamped.take());
+    }
+
     /// Says whether there was any damage to repair.
     pub fn repair(&mut self) -> bool {
         let was_damaged = self.damage.undo(&mut self.files);
-        self.damage.original = None;
+        self.damage.originals.clear();
         was_damaged
     }
 
@@ -82,10 +107,14 @@ impl World {
     fn keep_original(&mut self, file: File) -> bool {
         let may_lose = self.begin_loss();
         if may_lose {
-            self.damage.original = Some((file, self.files.edit(file).cache.clone()));
-            self.observe(Observation::Replaced(file));
+            self.keep(file);
         }
         may_lose
+    }
+
+    fn keep(&mut self, file: File) {
+        self.damage.originals.push((file, self.files.edit(file).cache.clone()));
+        self.observe(Observation::Replaced(file));
     }
 
     /// Says whether basal has promised to notice a loss now. There is one loss at a time.

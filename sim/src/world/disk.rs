@@ -30,6 +30,7 @@ impl Disk for SimDisk {
             if world.reach(self.0, Point::Open).is_ok() {
                 world.observe(Observation::Opening);
                 world.files.before_open();
+                world.note_opening();
             }
         });
         vfs::connect(Mount::Parent(self.0))
@@ -80,7 +81,7 @@ impl World {
         if taken > 0 {
             self.files.edit(file).write(&bytes[..taken], offset);
         }
-        self.damage.original = None;
+        self.damage.originals.clear();
         if file == File::Position {
             self.damage.has_position = done.is_ok() && bytes.iter().any(|byte| *byte != 0);
         }

@@ -153,6 +153,8 @@ pub struct Files {
     synced_names: [Option<usize>; 4],
     /// Stands for the database's inode number.
     pub id: u64,
+    /// It outlasts a power cut, which is the worst case: it must never be ahead of the store.
+    pub stamp: Option<String>,
     /// Changes whenever anything here may have.
     pub revision: u64,
     pub evicts_stranded: bool,
@@ -195,6 +197,7 @@ impl Files {
     /// A copy of what would be left after a kill, or after the worst power cut.
     pub fn copy(&self, power_cut: bool) -> Files {
         let mut copy = Files { id: self.id, revision: self.revision + 1, ..Files::default() };
+        copy.stamp.clone_from(&self.stamp);
         let names = if power_cut { self.synced_names } else { self.names };
         copy.names = names.map(|inode| {
             let Inode { cache, disk, flips, .. } = &self.inodes[inode?];

@@ -26,7 +26,9 @@ pub fn rewrite(files: Files) -> Result<Files> {
     new.execute_batch("PRAGMA wal_checkpoint(TRUNCATE); BEGIN")?;
     for (name, rows) in names.iter().zip(tables) {
         new.execute(&format!("DELETE FROM {name}"), [])?;
-        for row in rows {
+        let columns = new.prepare(&format!("SELECT * FROM {name}"))?.column_count();
+        for mut row in rows {
+            row.truncate(columns);
             let marks = vec!["?"; row.len()].join(", ");
             new.execute(&format!("INSERT INTO {name} VALUES ({marks})"), params_from_iter(row))?;
         }

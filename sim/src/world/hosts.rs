@@ -202,7 +202,7 @@ impl World {
             session.is_suspect |= target.starts_with("tool://") && truth != history::Reply::Done;
         }
         living.handle.post(Event::Replied(ticket, reply));
-        self.observe(Observation::Replied { target, reply: truth });
+        self.observe(Observation::Replied { target, position: ticket.call.position, reply: truth });
     }
 
     pub fn release_tied_replies(&mut self, life: LifeId) {

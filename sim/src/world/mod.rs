@@ -235,6 +235,10 @@ impl World {
                 self.stop(Stop::Killed, ms);
                 self.replace_database();
             }
+            Fault::HomeRolledBack => {
+                self.stop(Stop::Killed, ms);
+                self.roll_back();
+            }
             Fault::Pause => self.pause(ms),
             Fault::ClockForward => self.step_wall(ms.cast_signed()),
             Fault::ClockBack => self.step_wall(-ms.cast_signed()),

@@ -215,6 +215,15 @@ impl basal_store::Files for Mount {
         let synced = self.run(|world, life| world.sync(life, File::Position), |_| ());
         synced.map_err(io::Error::other)
     }
+
+    fn stamps(&mut self) -> io::Result<Vec<String>> {
+        self.run(alive, |files| files.stamp.iter().cloned().collect()).map_err(io::Error::other)
+    }
+
+    fn set_stamp(&mut self, name: &str) -> io::Result<()> {
+        let stamp = |world: &mut World, life| alive(world, life).map(|()| world.note_stamp());
+        self.run(stamp, |files| files.stamp = Some(name.to_owned())).map_err(io::Error::other)
+    }
 }
 
 impl VfsStore for Layer {

@@ -146,9 +146,7 @@ impl Core {
                 let message = "its event passed `max_age` before the run could start";
                 self.retire(now, run, End::Cancelled(Failure::new("expired", message)));
             } else if self.take_slot(now, flow) {
-                let flow = self.flow_mut(flow);
-                flow.queued.remove(&run);
-                flow.started.insert(run);
+                self.flow_mut(flow).give_slot(run);
                 self.touch(now, run);
             } else {
                 // With fewer slots than before, a run's end can leave only halted ones ahead.

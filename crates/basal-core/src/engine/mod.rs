@@ -9,6 +9,7 @@ mod programs;
 mod rate;
 mod runs;
 mod triggers;
+mod upgrades;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -103,6 +104,11 @@ impl Flow {
     /// The version that its triggers start. A package's start nothing.
     fn runnable(&self) -> Option<&Arc<Install>> {
         self.approved.as_ref().filter(|install| !install.is_package())
+    }
+
+    fn give_slot(&mut self, run: RunNumber) {
+        self.queued.remove(&run);
+        self.started.insert(run);
     }
 
     fn runs_per_minute(&self) -> u32 {

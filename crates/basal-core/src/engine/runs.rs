@@ -9,13 +9,13 @@ use super::instances::{Ending, expired};
 use super::lifecycle::revoked;
 use super::{Core, Flow, Install};
 use crate::codemode::Permit;
-use crate::event::Event;
+use crate::event::{Event, KeptEvent};
 use crate::journal::{End, Entry, OpenCall, OutOfOrder};
 use crate::reply::Reply;
 use crate::run::{Found, Live, Pace, Report, Step, Verdict, not_unknown};
 use crate::{
-    ActivationId, Alarm, CallId, Change, Deadline, Effect, Failure, FlowNumber, Json, LocalCall,
-    Now, Position, Read, RunId, RunNumber, RunRow, RunState, Search, Status, earlier,
+    ActivationId, Alarm, CallId, Change, Effect, Failure, Json, LocalCall, Now, Position, Read,
+    RunId, RunNumber, RunRow, RunState, Search, Status, earlier,
 };
 
 #[derive(Debug)]
@@ -23,7 +23,7 @@ pub(super) struct Run {
     id: RunId,
     pub install: Arc<Install>,
     /// As the store has it.
-    status: Status,
+    pub status: Status,
     booking: Booking,
     life: Life,
 }
@@ -148,7 +148,7 @@ impl Core {
         self.runs.get(&run).is_some_and(|run| event.is_for(run.install.flow))
     }
 
-    pub fn event_read(&mut self, now: Now, search: Search, found: Option<(u64, Event)>) {
+    pub fn event_read(&mut self, now: Now, search: Search, found: Option<KeptEvent>) {
         let newest = self.last.event;
         self.step(now, search.run, |step| step.event_read(search, found, newest));
     }
@@ -174,6 +174,7 @@ impl Core {
         number: RunNumber,
         entries: &[Entry],
     ) -> Result<(), OutOfOrder> {
+        self.upgrade_starting(number, entries);
         let Some(run) = self.runs.get_mut(&number) else { return Ok(()) };
         let mail = match &mut run.life {
             Life::Dormant => Vec::new(),
@@ -257,7 +258,7 @@ impl Core {
     }
 
     /// Undoes [`Self::enrol`].
-    fn withdraw(&mut self, number: RunNumber) -> Run {
+    pub(super) fn withdraw(&mut self, number: RunNumber) -> Run {
         let mut run = self.runs.remove(&number).expect("the run is unfinished");
         self.alarms.rebook(number, &mut run.booking, Booking::default());
         for topic in run.topics() {
@@ -273,25 +274,6 @@ impl Core {
         flow.started.remove(&number);
         flow.queued.remove(&number);
         run
-    }
-
-    /// Puts the runs that have not started on the approved version. A program keeps the tools that
-    /// it was sent with.
-    pub(super) fn upgrade_queued(&mut self, flow: FlowNumber) {
-        let Flow { approved, queued, .. } = &self.flows[&flow];
-        let Some(live) = approved.clone().filter(|it| !it.is_codemode()) else { return };
-        // They are in order of admission, so those of older versions come first.
-        let old = queued.iter().take_while(|run| self.runs[run].install != live);
-        for number in Vec::from_iter(old.copied()) {
-            let mut run = self.withdraw(number);
-            run.install = live.clone();
-            run.status.deadline = Deadline::Paused { left_ms: live.grants.manifest.deadline_ms };
-            self.out.changes.extend([
-                Change::RunUpgraded { run: number, install: live.number },
-                Change::RunMoved { run: number, status: run.status },
-            ]);
-            self.enrol(run);
-        }
     }
 
     pub(super) fn post(&mut self, now: Now, number: RunNumber, mail: Mail) {

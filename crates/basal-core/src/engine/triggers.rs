@@ -109,7 +109,12 @@ impl Core {
         }
         self.last.event += 1;
         let (number, last_run) = (self.last.event, self.last.run);
-        self.out.changes.push(Change::EventKept { number, last_run, event: event.clone() });
+        self.out.changes.push(Change::EventKept {
+            number,
+            last_run,
+            event: event.clone(),
+            at: now.wall,
+        });
         let shown = event.shown();
         for (run, position) in waits {
             if self.may_read(run, event) {

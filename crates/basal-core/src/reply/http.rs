@@ -37,8 +37,7 @@ pub struct Fetched<'a> {
 pub(super) fn conclude(response: &HttpResponse, tried: Try) -> Conclusion {
     let (status, retry_after_ms) = (response.status, response.retry_after_ms(tried.at));
     let is_busy = status == 429 || status >= 500;
-    let is_cut =
-        matches!(&response.body, Err(cut) if ["net_failed", "timeout"].contains(&&*cut.code));
+    let is_cut = response.body.as_ref().is_err_and(|error| is_cut_short(&error.code));
     if tried.class == Class::Query {
         return match response.result() {
             last if is_busy => Conclusion::Busy { retry_after_ms, last, may_have_begun: false },
@@ -66,6 +65,11 @@ pub(super) fn conclude(response: &HttpResponse, tried: Try) -> Conclusion {
 /// and gateways answer before the key is looked up, or while its work goes on.
 pub(crate) fn is_final_status(status: u16) -> bool {
     !matches!(status, 401 | 403 | 407 | 408 | 409 | 425 | 429 | 500..)
+}
+
+/// Whether a body with this error might be read whole on another try.
+pub(crate) fn is_cut_short(code: &str) -> bool {
+    matches!(code, "net_failed" | "timeout")
 }
 
 impl HttpResponse {

@@ -12,8 +12,8 @@ mod model;
 use std::sync::Arc;
 
 pub use file::WriteStep;
-pub(crate) use http::is_final_status;
 pub use http::{Fetched, HttpResponse};
+pub(crate) use http::{is_cut_short, is_final_status};
 pub use mcp::McpReply;
 
 use crate::calls::{Class, Request};

@@ -55,10 +55,12 @@ impl Live {
     pub fn from_entries(entries: &[Entry], state: RunState) -> Result<Live, OutOfOrder> {
         let mut journal = Journal::default();
         entries.iter().try_for_each(|entry| journal.apply(entry))?;
-        // A run is stored as waiting only once its script has seen every outcome.
-        let script = Script::Absent { has_mail: state != RunState::Waiting };
-        let (flights, vouch, searched, is_searching) = Default::default();
         let history = History::of(entries);
+        // A run is stored as waiting only once its script has seen every outcome. Format 1 does not
+        // say which waits have lost a race, so there it takes a replay to know.
+        let is_format_1 = history.as_ref().is_some_and(|it| it.unchecked_calls.is_none());
+        let script = Script::Absent { has_mail: state != RunState::Waiting || is_format_1 };
+        let (flights, vouch, searched, is_searching) = Default::default();
         Ok(Live { journal, history, flights, script, vouch, searched, is_searching })
     }
 

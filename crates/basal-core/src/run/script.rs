@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use super::Step;
 use crate::calls::{Action, Class, authorize};
 use crate::codemode::Program;
-use crate::journal::{Call, End, Entry, NoteKind, OpenCall, Phase, Record};
+use crate::journal::{Call, End, Entry, Journal, NoteKind, OpenCall, Phase, Record};
 use crate::{Activation, ActivationId, Delivery, Failure, Json, Order, Position, Read};
 
 /// A replay loads the whole journal, so a journal has a size.
@@ -30,6 +30,8 @@ pub enum Report {
         position: Position,
         is_suspended: bool,
     },
+    /// The next call is the same as this one, which has lost a race.
+    Retry(Position),
     /// It has finished one turn: the start, or a delivery.
     Idle,
     Ended(End),
@@ -59,6 +61,8 @@ pub(super) struct Active {
     /// By wait: whether it should be suspended. The journal follows once the script is idle, since a
     /// replay passes through states that the journal has left behind.
     suspensions: BTreeMap<Position, bool>,
+    /// What [`Report::Retry`] has said of the next call.
+    retries: Option<Position>,
     notes: u32,
     max_tool_calls: u64,
     lingers_until: Option<u64>,
@@ -110,7 +114,7 @@ pub(super) struct History {
     /// The deliveries that came before the last call.
     replayed_turns: usize,
     /// Known from the first activation that checks arguments: how many calls came before it.
-    unchecked_calls: Option<Position>,
+    pub unchecked_calls: Option<Position>,
 }
 
 impl History {
@@ -178,7 +182,7 @@ impl Step<'_> {
                     self.exhaust(format!("the program tried more than its {limit} tool calls"));
                 }
                 None => self.issue(call),
-                Some(recorded) if recorded == call => {}
+                Some(recorded) if recorded == call => active.retries = None,
                 Some(recorded) => self.mismatch(position, &recorded, &describe(&call)),
             },
             Report::Clear(position) => {
@@ -200,6 +204,7 @@ impl Step<'_> {
                     active.suspensions.insert(position, is_suspended);
                 }
             }
+            Report::Retry(lost) => active.retries = Some(lost).filter(|lost| *lost < position),
             Report::Idle => {
                 active.turns_owed = active.turns_owed.saturating_sub(1);
                 if active.turns_owed > 0 {
@@ -280,6 +285,7 @@ impl Step<'_> {
             turns_owed: 1 + history.deliveries.len(),
             expected: history.calls,
             suspensions: BTreeMap::new(),
+            retries: None,
             notes: 0,
             max_tool_calls: program.as_ref().map_or(u64::MAX, |it| it.limits.tool_calls),
             lingers_until: None,
@@ -322,12 +328,23 @@ impl Step<'_> {
 
     /// Journals a call's intent and gives its position.
     pub(super) fn intend(&mut self, call: Call, class: Class, phase: Phase) -> Position {
-        let position = self.live.journal.calls;
-        let keys = &self.live.journal.unsettled_keys;
-        let reused = if class == Class::Keyed { keys.find(&call) } else { None };
+        let Journal { calls: position, ref keys, ref open, .. } = self.live.journal;
+        let lost = match &mut self.live.script {
+            Script::Active(active) => active.retries.take(),
+            _ => None,
+        };
+        let reused = match (class, lost) {
+            (Class::Keyed, Some(lost)) => Some(keys.of_lost(lost, open.get(&lost))),
+            (Class::Keyed, None) => keys.find(&call),
+            _ => None,
+        };
         self.record(Record::Intent { call, class, phase });
         if let Some(key) = reused {
             self.record(Record::KeySet { position, key });
+            // Either of the two may now find the other at work.
+            if let Some(lost) = lost.filter(|it| self.live.journal.open.contains_key(it)) {
+                self.note_begun(lost);
+            }
         }
         position
     }

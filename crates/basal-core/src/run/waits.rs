@@ -5,7 +5,7 @@
 
 use super::Step;
 use crate::calls::{Action, Class, Local, Question};
-use crate::event::Event;
+use crate::event::KeptEvent;
 use crate::journal::{Call, OpenCall, Phase, Record};
 use crate::{CallId, Change, Failure, Json, Position, Read, Search, Subject, Topic};
 
@@ -37,16 +37,21 @@ impl Step<'_> {
     }
 
     /// `newest` is the number of the last event that there is.
-    pub fn event_read(&mut self, search: Search, found: Option<(u64, Event)>, newest: u64) {
+    pub fn event_read(&mut self, search: Search, found: Option<KeptEvent>, newest: u64) {
         let Search { run, position, filter, .. } = search;
         self.live.is_searching = false;
         let Some(&Phase::Unsearched { due }) = self.phase(position) else { return };
         if !self.live.script.is_idle() {
             return;
         }
-        self.live.searched.insert(filter.clone(), found.as_ref().map_or(newest, |found| found.0));
+        // An event from the future came before the clock was set back.
+        let is_late = |at| due.is_some_and(|due| due < at && at <= self.now.wall);
+        if found.as_ref().is_some_and(|found| is_late(found.at)) {
+            return self.settle(position, Ok(Json::null()));
+        }
+        self.live.searched.insert(filter.clone(), found.as_ref().map_or(newest, |it| it.number));
         match found {
-            Some((number, event)) => self.take(position, number, event.shown()),
+            Some(KeptEvent { number, event, .. }) => self.take(position, number, event.shown()),
             None => {
                 self.move_to(position, Phase::Event { due });
                 self.out.changes.push(Change::WaitOpened { run, position, filter });

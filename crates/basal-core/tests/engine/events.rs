@@ -263,6 +263,63 @@ fn a_wait_takes_no_event_while_it_has_lost_a_race_or_may_be_about_to() {
 }
 
 #[test]
+fn a_wait_that_is_wanted_again_takes_only_an_event_from_before_its_timeout() {
+    for (after_ms, expected) in [(200, json!([[0, "a"]])), (201, json!([[0, null], [3, "a"]]))] {
+        let (mut rig, _, activation) = waiting([wait(json!({"timeout": 300})), sleep(100)]);
+        rig.pass(100);
+        rig.report(activation, Report::Suspend { position: 0, is_suspended: true });
+        rig.turn(activation, [sleep(1_000)]);
+        rig.pass(after_ms);
+        publish(&mut rig, "a");
+        rig.pass(1_000);
+        rig.delivered();
+        rig.report(activation, Report::Suspend { position: 0, is_suspended: false });
+        rig.turn(activation, []);
+        rig.turn(activation, [wait(json!({}))]);
+        assert_eq!(keys(&mut rig), expected);
+    }
+}
+
+#[test]
+fn a_run_of_format_1_is_replayed_before_any_of_its_waits_takes_an_event() {
+    let (mut rig, run, _) = waiting([wait(json!({})), wait(json!({}))]);
+    for change in &mut rig.changes {
+        if let Change::Journaled { entry, .. } = change
+            && entry.record == journal::Record::Activated
+        {
+            entry.record = journal::Record::ActivatedInFormat1;
+        }
+    }
+    rig.restart();
+    publish(&mut rig, "a");
+    let replay = rig.activation().id;
+    rig.calls(run).into_iter().for_each(|call| rig.report(replay, Report::Call(call)));
+    rig.report(replay, Report::Suspend { position: 0, is_suspended: true });
+    rig.turn(replay, []);
+    assert_eq!(keys(&mut rig), json!([[1, "a"]]));
+}
+
+#[test]
+fn a_queued_run_keeps_its_version_if_the_new_one_would_not_take_its_event() {
+    let mut rig = Rig::with(on(json!({"match": {"h": "*"}})));
+    rig.restart_with(Awake::default(), []);
+    for key in ["staging", "prod"] {
+        publish_at(&mut rig, event(key, json!({ "h": key })), None).unwrap();
+    }
+    let mut narrower = on(json!({"match": {"h": "prod"}}));
+    narrower["version"] = json!(2);
+    rig.deploy(narrower);
+    for _ in 0..2 {
+        rig.restart();
+        let versions = rig.orders.iter().filter_map(|order| match order {
+            Order::Activate(it) => Some(it.install.grants.manifest.version),
+            _ => None,
+        });
+        assert_eq!(Vec::from_iter(versions), [1, 2]);
+    }
+}
+
+#[test]
 fn an_event_that_came_while_the_script_was_busy_is_taken_after_a_restart() {
     let (mut rig, run, _) = waiting([wait(json!({"timeout": 200})), sleep(100)]);
     rig.pass(100);

@@ -1,7 +1,7 @@
 //! What each response to a keyed write proves, and which key each try and each retry carries.
 
 use basal_core::RunState::*;
-use basal_core::reply::Reply;
+use basal_core::reply::{HttpResponse, Reply};
 use basal_core::*;
 use serde_json::json;
 
@@ -130,4 +130,37 @@ fn a_script_may_choose_the_key_of_a_keyed_write_and_of_nothing_else() {
     ]);
     assert_eq!(rig.delivered(), outcomes([0, 1, 2, 3].map(|at| (at, "invalid_arguments"))));
     assert_eq!(keys(&mut rig), ["order-7"]);
+}
+
+#[test]
+fn a_retry_takes_the_key_of_a_response_that_was_cut_short() {
+    for (code, key) in [("net_failed", 0), ("not_utf8", 1)] {
+        let (mut rig, run, activation) = Rig::after([charge("a")]);
+        let body = Err(Failure::new(code, ""));
+        let response = HttpResponse { status: 200, headers: Default::default(), body };
+        rig.reply(run, 0, Reply::Http(response.into()));
+        rig.turn(activation, [charge("a")]);
+        assert_eq!(keys(&mut rig), [run.key(0), run.key(key)], "{code}");
+    }
+}
+
+#[test]
+fn a_retry_takes_the_key_of_a_call_that_lost_a_race_whether_or_not_that_has_ended() {
+    let (mut rig, run, activation) = Rig::after([charge("a"), sleep(1)]);
+    let retry = |rig: &mut Rig, lost| {
+        rig.pass(1);
+        rig.report(activation, Report::Retry(lost));
+        rig.turn(activation, [charge("a"), sleep(1)]);
+    };
+    retry(&mut rig, 0);
+    rig.reply(run, 2, status(409, &[]));
+    assert_eq!(rig.delivered(), outcomes([(1, "null")]));
+    rig.idle(100);
+    rig.reply(run, 2, status(200, &[]));
+    retry(&mut rig, 2);
+    rig.reply(run, 4, status(200, &[]));
+    // The first call no longer has the key to pass on.
+    rig.reply(run, 0, status(503, &[]));
+    rig.turn(activation, [charge("a")]);
+    assert_eq!(keys(&mut rig), [0, 0, 0, 0, 6].map(|position| run.key(position)));
 }

@@ -199,10 +199,11 @@ impl Rig {
                 }
                 Some(Read::Event(search)) => {
                     let found = self.changes.iter().find_map(|change| match change {
-                        Change::EventKept { number, last_run, event } => {
+                        Change::EventKept { number, last_run, event, at } => {
                             let is_new = *number > search.after && *last_run >= search.run;
-                            (is_new && self.core.may_take(&search, *number, event))
-                                .then(|| (*number, event.clone()))
+                            (is_new && self.core.may_take(&search, *number, event)).then(|| {
+                                event::KeptEvent { number: *number, event: event.clone(), at: *at }
+                            })
                         }
                         _ => None,
                     });

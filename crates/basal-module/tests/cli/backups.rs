@@ -82,6 +82,8 @@ fn a_bad_backup_changes_nothing() {
     let state = || {
         let mut names: Vec<_> =
             place.path("home").read_dir().unwrap().map(|it| it.unwrap().path()).collect();
+        // Every command leaves a new stamp.
+        names.retain(|path| !path.to_string_lossy().contains("store.opened-"));
         names.sort();
         (names, [&["runs"][..], &["list"], &["token", "list"]].map(|verb| place.text(verb).stdout))
     };

@@ -47,6 +47,20 @@ fn a_key_that_is_in_use_after_a_kill_gives_the_script_its_answer() {
 }
 
 #[test]
+fn a_scripts_own_retry_after_its_own_timeout_has_the_same_key() {
+    let (place, server) = (Place::new(), Server::start());
+    let script = "await Promise.race([post('/charge'), sleep(50)]); return await post('/charge');";
+    place.flow("test", keyed(&server), &server.script(script));
+    let running = place.start(RUN);
+
+    let tries = [server.expect("/charge"), server.expect("/charge")];
+
+    assert_eq!(key(&tries[0]), key(&tries[1]));
+    tries.into_iter().for_each(|request| request.answer("charged"));
+    assert_eq!(running.answer().ok()["result"], "charged");
+}
+
+#[test]
 fn a_scripts_own_retry_after_a_503_has_the_same_key() {
     let (place, server) = (Place::new(), Server::start());
     let script = RETRYING.replace("ORIGIN", &server.origin).replace("body })", "body, retry: 0 })");

@@ -90,3 +90,24 @@ fn of_two_waits_whose_events_have_both_come_the_loser_leaves_its_own() {
     place.write("test/tests/exported.json", &case.to_string());
     place.call(&["test", "test"]).ok();
 }
+
+#[test]
+fn a_run_whose_post_lost_a_race_is_exported_as_a_case_that_passes() {
+    let (place, server) = (Place::new(), Server::start());
+    let script = "return await Promise.race([post('/slow'), sleep(50).then(() => post('/late'))]);";
+    place.flow("test", server.grant(json!({})), &server.script(script));
+    let running = place.start(&["run", "test", "--yes"]);
+    let slow = server.expect("/slow");
+    server.expect("/late").answer("late");
+    let run = eventually("the script to return", || {
+        let run = place.call(&["runs"]).ok()[0]["run_id"].clone();
+        let calls = place.call(&["show", text(&run)]).ok()["calls"].clone();
+        (calls[2]["state"] == "ok").then_some(run)
+    });
+    slow.answer("slow");
+    assert_eq!(running.answer().ok()["result"], "late");
+
+    let case = place.call(&["export", text(&run)]).ok();
+
+    assert!(!text(&case["about"]).contains("needs editing"), "{case}");
+}

@@ -109,6 +109,7 @@ pub(super) async fn export(asker: Asker, RunParams { run_id }: RunParams) -> Res
         ));
     }
     let (mut began, mut seed, mut answers) = (None, [0; 16], Vec::new());
+    let ended = journal.last().map(|entry| entry.at + 1);
     for Entry { at, record } in journal {
         match record {
             Record::Admitted { seed: its, .. } => seed = its,
@@ -119,13 +120,11 @@ pub(super) async fn export(asker: Asker, RunParams { run_id }: RunParams) -> Res
             _ => {}
         }
     }
-    // Effects that the script did not wait for still need their answers.
+    // Effects that lost a race still need their answers, and must lose it again.
     let outlived = calls.iter().filter(|call| call.outlived && call.class > Class::Query);
-    answers.extend(
-        outlived.filter_map(|call| {
-            answer(call, None, Ok(call.result.clone().unwrap_or_else(Json::null)))
-        }),
-    );
+    answers.extend(outlived.filter_map(|call| {
+        answer(call, ended, Ok(call.result.clone().unwrap_or_else(Json::null)))
+    }));
     let (began, instance) =
         (began.unwrap_or(run.admitted_at), candidate.grants.binding.instance.as_ref());
     let mut case = Case {

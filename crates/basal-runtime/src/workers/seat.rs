@@ -287,6 +287,7 @@ fn report_of(frame: FromWorker) -> Result<(proto::ActivationId, Report), String>
         FromWorker::Suspend { activation, position, is_suspended } => {
             (activation, Report::Suspend { position, is_suspended })
         }
+        FromWorker::Retry { activation, position } => (activation, Report::Retry(position)),
         FromWorker::Idle { activation } => (activation, Report::Idle),
         FromWorker::Ended { activation, end } => {
             let end = match end {

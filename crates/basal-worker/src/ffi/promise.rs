@@ -95,6 +95,16 @@ pub fn find_reaction<'js, T>(
     }
 }
 
+/// The promise that `function` is the `resolve` of, if it is one.
+pub fn promise_resolved_by<'js>(function: &Value<'js>) -> Option<Value<'js>> {
+    // SAFETY: `function` is live and owns its promise, and the new value has a reference of its own.
+    unsafe {
+        let resolve = data::<ResolveData>(function.as_raw(), class::PROMISE_RESOLVE_FUNCTION)?;
+        let promise = JS_DupValue(function.ctx().as_raw().as_ptr(), (*resolve).promise);
+        Some(Value::from_raw(function.ctx().clone(), promise))
+    }
+}
+
 /// # Safety
 /// `reaction` must be a live reaction of a promise of `ctx`.
 unsafe fn read<'js>(ctx: &Ctx<'js>, reaction: &ReactionData) -> Reaction<'js> {

@@ -31,6 +31,7 @@ fn line(frame: FromWorker) -> String {
         FromWorker::Call { op, args, .. } => format!("call {op} {args}"),
         FromWorker::Clear { position, .. } => format!("clear {position}"),
         FromWorker::Note { kind, text, .. } => format!("{kind:?} {text}"),
+        FromWorker::Retry { position, .. } => format!("retry {position}"),
         FromWorker::Suspend { position, is_suspended: true, .. } => format!("suspend {position}"),
         FromWorker::Suspend { position, .. } => format!("resume {position}"),
         FromWorker::Idle { .. } => "idle".into(),

@@ -40,7 +40,9 @@ fn a_wait_that_loses_a_race_is_suspended_however_it_is_wrapped() {
 #[test]
 fn a_run_does_not_wait_for_a_call_that_lost_a_race() {
     for race in RACES {
-        assert_eq!(after_the_sleep("kv.get()", &format!("{race}; return 1;")).1, ["1"], "{race}");
+        let (_, mut lines) = after_the_sleep("kv.get()", &format!("{race}; return 1;"));
+        lines.retain(|line| !line.starts_with("Warn a call lost a race"));
+        assert_eq!(lines, ["1"], "{race}");
     }
 }
 
@@ -116,8 +118,48 @@ fn a_call_that_was_not_awaited_fails_the_run_unless_it_has_a_handler() {
 
 #[test]
 fn timers_and_waits_are_left_behind_with_a_warning_if_code_was_to_follow() {
-    assert_eq!(run("sleep(); setTimeout(() => {}); waitForEvent(); return 1;")[3..], ["1"]);
+    assert_eq!(run("sleep(); waitForEvent(); return 1;")[2..], ["1"]);
     let lines = run("[1].forEach(async () => { await sleep(); }); return 1;");
     assert!(lines[1].ends_with("that function never ran (at flow.js:1:33)"), "{lines:?}");
     assert_eq!(lines[2], "1");
+}
+
+#[test]
+fn code_that_is_dropped_gets_a_warning_and_a_timeout_that_lost_gets_none() {
+    for (left, words) in [
+        ("setTimeout(() => {})", Some("a timer was set")),
+        ("new Promise((wake) => setTimeout(wake)).then(() => {})", Some("did not await")),
+        ("await Promise.race([waitForEvent().then(() => {}), 1])", Some("lost a race")),
+        ("await Promise.race([(async () => { await kv.get(); })(), 1])", Some("lost a race")),
+        ("await Promise.race([kv.get(), 1])", None),
+        ("await Promise.race([sleep().then(() => { throw 1; }), 1])", None),
+        ("await Promise.race([new Promise((wake) => setTimeout(wake)), 1])", None),
+    ] {
+        let lines = run(&format!("{left}; return 1;"));
+        let warning = lines.iter().find(|line| line.starts_with("Warn"));
+        assert_eq!(warning.is_some(), words.is_some(), "{left}");
+        assert!(warning.zip(words).is_none_or(|(it, words)| it.contains(words)), "{warning:?}");
+    }
+}
+
+#[test]
+fn an_equal_request_is_a_retry_only_of_one_that_has_lost_a_race() {
+    let mut parent = Parent::load(
+        "const post = (url) => net.fetch(url);
+         await Promise.race([post('a'), sleep()]);
+         await Promise.race([post('a'), sleep()]);
+         await sleep();
+         await Promise.all([post('b'), post('a'), post('a')]);
+         await post('a');",
+    );
+    let mut lines = parent.start();
+    for position in [1, 3, 2, 4, 5, 6, 7] {
+        lines.extend(parent.deliver(position, Ok("null")));
+    }
+    let told =
+        lines.iter().filter_map(|line| match line.strip_prefix("call net.fetch {\"url\":\"") {
+            Some(url) => Some(&url[..1]),
+            None => line.strip_prefix("retry "),
+        });
+    assert_eq!(Vec::from_iter(told), ["a", "0", "a", "b", "2", "a", "a", "a"]);
 }

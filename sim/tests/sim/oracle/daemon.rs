@@ -29,11 +29,12 @@ const PLAN: &str = r#"{
   ]
 }"#;
 
-/// An event comes while the flow is disabled. Then a run is queued while version 2 is approved.
+/// An event comes while the flow is disabled. Then runs are queued while newer versions are approved.
 const CHANGES: &str = r#"{
   "flows": [
     {"id": "a", "version": 1, "on": {"push": "acme/*"}, "script": [{"sleep": 9000}]},
-    {"id": "a", "version": 2, "on": {"push": "acme/*"}, "script": []}
+    {"id": "a", "version": 2, "on": {"push": "acme/*"}, "script": []},
+    {"id": "a", "version": 3, "script": []}
   ],
   "steps": [
     {"do": {"deploy": "a@1"}},
@@ -41,7 +42,8 @@ const CHANGES: &str = r#"{
     {"after_ms": 50, "do": {"enable": "a"}},
     {"after_ms": 50, "do": {"trigger": {"flow": "a"}}},
     {"after_ms": 50, "do": {"trigger": {"flow": "a"}}},
-    {"after_ms": 50, "do": {"deploy": "a@2"}}, {"after_ms": 50, "do": "reconcile"}
+    {"after_ms": 50, "do": {"deploy": "a@2"}}, {"after_ms": 50, "do": {"emit": 6}},
+    {"after_ms": 50, "do": {"deploy": "a@3"}}, {"after_ms": 50, "do": "reconcile"}
   ]
 }"#;
 
@@ -139,6 +141,7 @@ const CHANGES_LIES: &[Lie] = {
             let shown = last!(it, Observation::Told { answer: Ok(shown), .. } => shown);
             *shown = json!(queued);
         }),
+        (Events, "which does not take e6", |it| it.run_of("a", 2).version = 3),
         (Events, "came when it took none", |it| it.run().trigger = json!({ "event": { "event_key": "e0" } })),
     ]
 };

@@ -110,6 +110,9 @@ pub(super) fn conclude(call: &OpCall, reply: McpReply, tried: Try) -> Conclusion
 
 fn of_error(code: i64, failure: Failure, tried: Try) -> Conclusion {
     match code {
+        _ if tried.class != Class::Query && may_follow_the_work(&failure.message) => {
+            Conclusion::Unknown(failure)
+        }
         PARSE_ERROR | INVALID_REQUEST | METHOD_NOT_FOUND => Conclusion::Refused(failure),
         CONNECTION_CLOSED | REQUEST_TIMEOUT | INTERNAL_ERROR => Conclusion::Unknown(failure),
         _ if tried.class == Class::Query => Conclusion::Final(Err(failure)),
@@ -127,25 +130,71 @@ fn error_in(body: &str) -> Option<RpcError> {
 }
 
 /// The specification says 404. The official SDKs and their examples also answer 400, and only the
-/// text tells that from other bad requests.
+/// text tells that from other bad requests, or a 404 from a gateway's error.
 fn is_lost_session(status: u16, body: &str) -> bool {
-    let body = body.to_ascii_lowercase();
-    status == 404 || status == 400 && (body.contains("session") || body.contains("not initialized"))
+    const SIGNS: [&str; 7] = [
+        "session id",
+        "session-id",
+        "session not found",
+        "invalid session",
+        "unknown session",
+        "session has been terminated",
+        "not initialized",
+    ];
+    let lower = body.to_ascii_lowercase();
+    let says_so = SIGNS.iter().any(|sign| lower.contains(sign));
+    match status {
+        400 => says_so,
+        404 => says_so || error_in(body).is_none(),
+        _ => false,
+    }
 }
 
-/// The official SDKs also use `isError` for what is thrown around a tool: a result that fails its
-/// schema, or, in a gateway, a request to the real server that timed out or lost its connection.
 fn is_tools_own_error(error: &Failure) -> bool {
-    const FROM_AN_SDK: [&str; 9] = [
+    error.code == TOOL_ERROR && !may_follow_the_work(&error.message)
+}
+
+/// The official SDKs pass on what is thrown around a tool, as `isError` or under any code: a result
+/// that fails its schema or, in a gateway, a failed request to the real server.
+fn may_follow_the_work(message: &str) -> bool {
+    const SIGNS: [&str; 15] = [
         "MCP error -32000",
         "MCP error -32001",
         "MCP error -32603",
         "Output validation error",
         "Invalid tools/call result",
+        "output schema",
+        "Failed to validate structured content",
+        "Invalid structured content",
         "Request timed out",
         "Maximum total timeout exceeded",
         "Timed out while waiting for response",
         "Connection closed",
+        "Error POSTing to endpoint",
+        "Unexpected content type",
+        "fetch failed",
     ];
-    error.code == TOOL_ERROR && !FROM_AN_SDK.iter().any(|sign| error.message.contains(sign))
+    SIGNS.iter().any(|sign| message.contains(sign))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_session_is_lost_only_if_nothing_says_otherwise() {
+        let error = |message| format!(r#"{{"error": {{"code": -32001, "message": "{message}"}}}}"#);
+        for (status, body, is_lost) in [
+            (404, "Not Found".to_owned(), true),
+            (404, error("Session not found"), true),
+            (400, error("Bad Request: No valid session ID provided"), true),
+            (400, "Invalid or missing session ID".to_owned(), true),
+            (404, error("upstream timed out"), false),
+            (400, error("upstream session timed out"), false),
+            (400, error("sessionId is required"), false),
+            (502, error("Session not found"), false),
+        ] {
+            assert_eq!(is_lost_session(status, &body), is_lost, "{status} {body}");
+        }
+    }
 }

@@ -7,6 +7,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select, subsequence};
 use proptest::{bool, option};
+use serde_json::json;
 
 use crate::flow::{Flow, Statement};
 use crate::generate::{
@@ -68,14 +69,21 @@ pub fn plan(settings: Settings) -> impl Strategy<Value = Plan> {
 
 /// Starts a run just before a step that needs one, which would otherwise seldom meet any.
 fn aim(step: Step, first_flow: &str) -> Vec<Step> {
+    let trigger =
+        |flow: &str| Action::Trigger(Trigger { flow: flow.to_owned(), ..Trigger::default() });
     let (flow, lead_ms) = match &step.action {
+        // Enough runs that some are queued, and a look at their versions.
+        Action::Deploy(name) => {
+            let runs = vec![trigger(name.split('@').next().unwrap_or(name)).into(); 4];
+            let look = Action::Op { name: "run.list".into(), params: json!({}) };
+            return [runs, vec![Step { after_ms: 0, ..step }, look.into()]].concat();
+        }
         Action::Revoke(flow) => (flow.as_str(), step.after_ms % 8),
         Action::Cancel(_) => (first_flow, step.after_ms % 8),
         Action::Answer => (first_flow, step.after_ms % 2 * 100),
         _ => return vec![step],
     };
-    let trigger = Action::Trigger(Trigger { flow: flow.to_owned(), ..Trigger::default() });
-    vec![Step { action: trigger, ..step }, Step { after_ms: lead_ms, ..step }]
+    vec![Step { action: trigger(flow), ..step }, Step { after_ms: lead_ms, ..step }]
 }
 
 /// Puts in a backup, a restore after it, and soon after that the enabling of each flow.

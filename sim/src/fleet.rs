@@ -19,7 +19,7 @@ pub fn join(mut plan: Plan, seed: u64) -> Plan {
     // A restored copy has forgotten events that the bus will not deliver again.
     let may_share = has(|it| matches!(it, Action::Emit(_))) && !has(|it| *it == Action::Restore);
     let relays = random.u8(..4) == 0;
-    let shares_bus = may_share && random.u8(..5) < 2;
+    let shares_bus = may_share && random.u8(..5) < 3;
     if relays {
         relay(&mut plan, &mut random);
     }
@@ -53,13 +53,17 @@ fn relay(plan: &mut Plan, random: &mut Rng) {
 
 fn share_bus(plan: &mut Plan, random: &mut Rng) {
     plan.settings.shares_bus = true;
-    // Not always, since a redelivery also brings back an event that was wrongly lost.
+    // Events come late to a flow that was off.
     let listener = plan.flows.iter().find(|flow| matches!(flow.on, Some(On::Push(_))));
-    if let Some(Flow { id, .. }) = listener.filter(|_| random.u8(..3) == 0) {
+    if let Some(Flow { id, .. }) = listener {
         let emits = (0..6).map(|number| Action::Emit(1_000 + number));
-        let actions = [Action::Disable(id.clone())].into_iter().chain(emits);
-        let actions = actions.chain([Action::Enable(id.clone()), Action::Redeliver]);
+        let actions = [Action::Outage(15_000), Action::Disable(id.clone())].into_iter();
+        let actions = actions.chain(emits).chain([Action::Enable(id.clone())]);
         plan.steps.extend(actions.map(|action| Step { after_ms: 100, action }));
+    }
+    // Not always, since it also brings back an event that was wrongly lost.
+    if random.u8(..4) == 0 {
+        plan.steps.push(Step { after_ms: 100, action: Action::Redeliver });
     }
     for _ in 0..random.u8(..3) {
         let outage = Action::Outage(OUTAGES_MS[random.usize(..OUTAGES_MS.len())]);

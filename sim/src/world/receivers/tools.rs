@@ -96,7 +96,8 @@ impl World {
         let error =
             |code, message: &str| McpReply::Error(RpcError { code, message: message.into() });
         match if is_read { 0 } else { self.random.u8(..6) } {
-            0..3 => error(-32001, "Request timed out"),
+            0 => error(-32001, "Request timed out"),
+            1 | 2 => error(-32001, "upstream took too long"),
             3 => error(-32602, "Invalid tools/call result"),
             4 => McpReply::Status { status: 504, body: String::new(), had_session: true },
             _ => {

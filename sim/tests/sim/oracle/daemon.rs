@@ -138,8 +138,8 @@ const CHANGES_LIES: &[Lie] = {
         (Admission, "is queued on version 1", |it| {
             let mut queued = it.run_of("a", 1).clone();
             (queued.state, queued.version) = ("queued".into(), 1);
-            let shown = last!(it, Observation::Told { answer: Ok(shown), .. } => shown);
-            *shown = json!(queued);
+            let emit = last!(it, Observation::Asked { request, op, .. } if op == "event.emit" => *request);
+            *last!(it, Observation::Told { request, answer } if *request == emit => answer) = Ok(json!(queued));
         }),
         (Events, "which does not take e6", |it| it.run_of("a", 2).version = 3),
         (Events, "came when it took none", |it| it.run().trigger = json!({ "event": { "event_key": "e0" } })),

@@ -44,6 +44,9 @@ use parent::{Life, LifeId};
 /// An execution that passes either limit will never be quiet.
 const MAX_EVENTS: usize = 500_000;
 const MAX_TIME: Duration = Duration::from_secs(300 * 86_400);
+/// How much is kept of a history that passed `MAX_EVENTS`. The rest repeats a loop, and some
+/// checks would take many minutes over it.
+const RESTLESS_EVENTS_KEPT: usize = 10_000;
 
 /// What came of one plan.
 #[derive(Debug)]
@@ -87,7 +90,11 @@ pub fn execute(plan: &Plan) -> Execution {
     });
     drop(runtime);
     probe::forget();
-    let World { history, points, .. } = WORLD.take().expect("the world outlives its runtime");
+    let World { mut history, points, .. } = WORLD.take().expect("the world outlives its runtime");
+    let gave_up = history.iter().position(|event| event.what == Observation::Restless);
+    if let Some(gave_up) = gave_up.filter(|&at| at > MAX_EVENTS) {
+        history.drain(RESTLESS_EVENTS_KEPT..gave_up);
+    }
     Execution { history, points }
 }
 

@@ -44,8 +44,8 @@ use parent::{Life, LifeId};
 /// An execution that passes either limit will never be quiet.
 const MAX_EVENTS: usize = 500_000;
 const MAX_TIME: Duration = Duration::from_secs(300 * 86_400);
-/// How much is kept of a history that passed `MAX_EVENTS`. The rest repeats a loop, and some
-/// checks would take many minutes over it.
+/// A history that passed `MAX_EVENTS` is cut to this many events, since the oracle would take
+/// minutes to judge all of it.
 const RESTLESS_EVENTS_KEPT: usize = 10_000;
 
 /// What came of one plan.
